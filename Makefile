@@ -1,0 +1,33 @@
+# Every target does its own set-up: all it needs is Python 3.11+ and make.
+PYTHON ?= python3
+UV := $(shell command -v uv || echo .tools/bin/uv)
+BIN := .venv/bin
+
+.PHONY: demo test lint unit integration bench crds setup clean
+
+demo: setup
+	$(BIN)/roadstead demo
+
+test: lint unit integration
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+unit: setup
+	$(BIN)/pytest -q tests/unit
+
+integration: setup
+	$(BIN)/pytest -q --durations=8 tests/integration
+
+setup: $(UV)
+	@$(UV) sync --locked --quiet --compile-bytecode
+
+.tools/bin/uv:
+	$(PYTHON) -m venv .tools
+	.tools/bin/pip install --quiet uv
+
+clean:
+	rm -rf .venv .tools .mypy_cache .ruff_cache .pytest_cache .hypothesis .import_linter_cache

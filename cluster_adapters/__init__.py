@@ -1,0 +1,1 @@
+"""Everything that speaks Kubernetes: client, credentials, job kinds and the sandbox."""

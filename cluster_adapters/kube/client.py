@@ -1,0 +1,249 @@
+"""One cluster's API over the official client's connection pool.
+
+The generated methods are bypassed: they cost twice the CPU, drop fields that they do not know
+and have no timeouts.
+"""
+
+import builtins
+import contextlib
+import time
+from collections.abc import Iterator, Mapping
+from urllib.parse import urlencode
+
+import orjson
+import urllib3
+from kubernetes.client import Configuration
+from kubernetes.client.rest import RESTClientObject
+
+from cluster_adapters.kube.credentials import TokenSource, tls_context
+from cluster_adapters.kube.errors import (
+    ApiError,
+    NotFoundError,
+    UnreachableError,
+    api_error,
+)
+from cluster_adapters.kube.kubeconfig import Kubeconfig
+from cluster_adapters.kube.objects import Obj, key_of
+from cluster_adapters.kube.resources import Resource, api_root
+
+Params = Mapping[str, str | int]
+
+_PAGE_SIZE = 500
+_POOL_SIZE = 32
+_MAX_RETRY_AFTER = 60.0
+_MAX_EVENT_BYTES = 16 * 2**20
+_NETWORK_ERRORS = (urllib3.exceptions.HTTPError, OSError)
+
+
+class KubeClient:
+    """Thread-safe. Each call is one attempt with a timeout; callers decide about retries."""
+
+    def __init__(
+        self, config: Kubeconfig, *, timeout: float = 15.0, agent: str = "roadstead"
+    ) -> None:
+        self.config = config
+        self._timeout = timeout
+        self._agent = agent
+        self._tokens = TokenSource(config)
+        self._pool = _connection_pool(config)
+        self._throttled_until = 0.0
+
+    def get(self, resource: Resource, namespace: str, name: str) -> Obj | None:
+        try:
+            return self.call("GET", resource.path(namespace, name))
+        except NotFoundError:
+            return None
+
+    def list(self, resource: Resource, namespace: str = "", selector: str = "") -> list[Obj]:
+        return [obj for page in self.pages(resource, namespace, selector) for obj in page["items"]]
+
+    def pages(self, resource: Resource, namespace: str = "", selector: str = "") -> Iterator[Obj]:
+        params: dict[str, str | int] = {"limit": _PAGE_SIZE, "labelSelector": selector}
+        while True:
+            page = self.call("GET", resource.path(namespace), params=params)
+            type_fields = {"apiVersion": resource.api_version, "kind": resource.kind}
+            page["items"] = [type_fields | item for item in page.get("items") or []]
+            yield page
+            params["continue"] = page["metadata"].get("continue", "")
+            if not params["continue"]:
+                return
+
+    def create(self, resource: Resource, obj: Obj, params: Params | None = None) -> Obj:
+        path = resource.path(obj.get("metadata", {}).get("namespace", ""))
+        return self.call("POST", path, obj, params)
+
+    def replace(self, resource: Resource, obj: Obj, subresource: str = "") -> Obj:
+        """Compare-and-swap on the object's resourceVersion."""
+        return self.call("PUT", resource.path(*key_of(obj), subresource), obj)
+
+    def patch(
+        self, resource: Resource, namespace: str, name: str, patch: Obj, subresource: str = ""
+    ) -> Obj:
+        """A JSON merge patch. A resourceVersion in it makes it a compare-and-swap."""
+        path = resource.path(namespace, name, subresource)
+        return self.call("PATCH", path, patch, content_type="application/merge-patch+json")
+
+    def apply(self, resource: Resource, obj: Obj, params: Params | None = None) -> Obj:
+        """Server-side apply, taking over the fields that the object sets."""
+        options = {"fieldManager": "roadstead", "force": "true", **(params or {})}
+        path = resource.path(*key_of(obj))
+        return self.call("PATCH", path, obj, options, content_type="application/apply-patch+yaml")
+
+    def delete(self, resource: Resource, obj: Obj, *, unchanged: bool = False) -> None:
+        """Deletes this very object, never a successor of the same name. Already gone is fine."""
+        fields = ("uid", "resourceVersion") if unchanged else ("uid",)
+        options = {
+            "propagationPolicy": "Background",
+            "preconditions": {field: obj["metadata"][field] for field in fields},
+        }
+        with contextlib.suppress(NotFoundError):
+            self.call("DELETE", resource.path(*key_of(obj)), options)
+
+    def discover(self, api_version: str) -> builtins.list[Resource]:
+        """The kinds served under one group and version; none if it is unknown."""
+        group, _, version = api_version.rpartition("/")
+        try:
+            listed = self.call("GET", api_root(api_version))["resources"]
+        except NotFoundError:
+            return []
+        return [
+            Resource(group, version, entry["name"], entry["kind"], entry["namespaced"])
+            for entry in listed
+            if "/" not in entry["name"]
+        ]
+
+    def watch(
+        self, resource: Resource, namespace: str, selector: str, version: str, seconds: int
+    ) -> "WatchStream":
+        """Opening has the usual timeout; after that the server must end the stream on time."""
+        params: Params = {
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "labelSelector": selector,
+            "resourceVersion": version,
+            "timeoutSeconds": seconds,
+        }
+        response = self._send("GET", resource.path(namespace), params=params, stream=True)
+        if response.connection and response.connection.sock:
+            response.connection.sock.settimeout(seconds + self._timeout)
+        return WatchStream(response, self.config.server)
+
+    def call(
+        self,
+        method: str,
+        path: str,
+        body: Obj | None = None,
+        params: Params | None = None,
+        content_type: str = "application/json",
+    ) -> Obj:
+        answer = _decode(self._send(method, path, body, params, content_type).data)
+        if answer is None:
+            raise UnreachableError(f"{self.config.server} does not answer as an API server")
+        return answer
+
+    def text(self, path: str) -> str:
+        return self._send("GET", path).data.decode(errors="replace")
+
+    def close(self) -> None:
+        self._pool.clear()
+
+    def _send(
+        self,
+        method: str,
+        path: str,
+        body: Obj | None = None,
+        params: Params | None = None,
+        content_type: str = "application/json",
+        stream: bool = False,
+    ) -> urllib3.HTTPResponse:
+        if (wait := self._throttled_until - time.monotonic()) > 0:
+            raise ApiError(429, f"{self.config.server} asked for a pause", wait)
+        headers = {"Content-Type": content_type, "User-Agent": self._agent}
+        if token := self._tokens.token():
+            headers["Authorization"] = f"Bearer {token}"
+        query = urlencode({key: value for key, value in (params or {}).items() if value != ""})
+        try:
+            response = self._pool.urlopen(
+                method,
+                f"{self.config.server}{path}?{query}".removesuffix("?"),
+                body=None if body is None else orjson.dumps(body),
+                headers=headers,
+                timeout=self._timeout,
+                retries=False,
+                redirect=False,
+                preload_content=not stream,
+            )
+            assert isinstance(response, urllib3.HTTPResponse)
+            if response.status >= 300:
+                raise self._failure(response)
+        except _NETWORK_ERRORS as error:
+            raise _unreachable(self.config.server, error) from None
+        return response
+
+    def _failure(self, response: urllib3.HTTPResponse) -> ApiError:
+        message = (_decode(response.data) or {}).get("message") or f"HTTP {response.status}"
+        header = response.headers.get("Retry-After", "")
+        retry_after = min(float(header), _MAX_RETRY_AFTER) if header.isdecimal() else 0.0
+        if response.status == 429:
+            self._throttled_until = time.monotonic() + retry_after
+        if response.status == 401:
+            self._tokens.refused()
+        return api_error(response.status, str(message), retry_after)
+
+
+class WatchStream:
+    def __init__(self, response: urllib3.HTTPResponse, server: str) -> None:
+        self._response = response
+        self._server = server
+
+    def __iter__(self) -> Iterator[Obj]:
+        pending = b""
+        try:
+            for chunk in self._response.stream(2**16):
+                *lines, pending = (pending + chunk).split(b"\n")
+                if len(pending) > _MAX_EVENT_BYTES:
+                    raise UnreachableError(f"{self._server} sent an endless watch event")
+                for line in filter(None, lines):
+                    event = orjson.loads(line)
+                    if event["type"] == "ERROR":
+                        raise api_error(event["object"]["code"], event["object"]["message"])
+                    yield event
+        except (*_NETWORK_ERRORS, orjson.JSONDecodeError) as error:
+            raise _unreachable(self._server, error) from None
+        finally:
+            self._response.close()
+            self._response.release_conn()
+
+    def interrupt(self) -> None:
+        """Ends the iteration from another thread."""
+        with contextlib.suppress(OSError, ValueError, RuntimeError):
+            self._response.shutdown()
+
+
+def _connection_pool(config: Kubeconfig) -> urllib3.PoolManager:
+    settings = Configuration(host=config.server)
+    settings.keep_alive = True
+    settings.connection_pool_maxsize = _POOL_SIZE
+    settings.verify_ssl = not config.cluster.get("insecure-skip-tls-verify")
+    settings.tls_server_name = config.cluster.get("tls-server-name")
+    if proxy := config.cluster.get("proxy-url"):
+        settings.proxy, settings.no_proxy = proxy, ""
+    pool: urllib3.PoolManager = RESTClientObject(settings).pool_manager
+    pool.connection_pool_kw["ssl_context"] = tls_context(config)
+    return pool
+
+
+def _decode(data: bytes) -> Obj | None:
+    try:
+        answer = orjson.loads(data)
+    except orjson.JSONDecodeError:
+        return None
+    return answer if isinstance(answer, dict) else None
+
+
+def _unreachable(server: str, error: BaseException) -> UnreachableError:
+    root = error
+    while (cause := root.__cause__ or root.__context__) is not None:
+        root = cause
+    reason = "timed out" if isinstance(root, TimeoutError) else getattr(root, "strerror", None)
+    return UnreachableError(f"cannot reach {server}: {reason or 'the connection broke'}")

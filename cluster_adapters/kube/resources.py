@@ -1,0 +1,61 @@
+"""Where each kind lives in the API."""
+
+from dataclasses import dataclass
+from urllib.parse import quote
+
+
+@dataclass(frozen=True)
+class Resource:
+    group: str
+    version: str
+    plural: str
+    kind: str
+    namespaced: bool = True
+
+    @property
+    def api_version(self) -> str:
+        return f"{self.group}/{self.version}" if self.group else self.version
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.plural}.{self.group}" if self.group else self.plural
+
+    def path(self, namespace: str = "", name: str = "", subresource: str = "") -> str:
+        parts = [api_root(self.api_version)]
+        if namespace and self.namespaced:
+            parts += ["namespaces", _segment(namespace)]
+        parts.append(self.plural)
+        parts += [_segment(part) for part in (name, subresource) if part]
+        return "/".join(parts)
+
+
+def api_root(api_version: str) -> str:
+    prefix = "/apis/" if "/" in api_version else "/api/"
+    return prefix + "/".join(_segment(part) for part in api_version.split("/", 1))
+
+
+def _segment(text: str) -> str:
+    """A name stays one path segment, whatever it holds."""
+    return text.replace(".", "%252E") if text in (".", "..") else quote(text, safe=":")
+
+
+CONFIG_MAPS = Resource("", "v1", "configmaps", "ConfigMap")
+CRDS = Resource(
+    "apiextensions.k8s.io", "v1", "customresourcedefinitions", "CustomResourceDefinition", False
+)
+JOBS = Resource("batch", "v1", "jobs", "Job")
+LEASES = Resource("coordination.k8s.io", "v1", "leases", "Lease")
+LIMIT_RANGES = Resource("", "v1", "limitranges", "LimitRange")
+NAMESPACES = Resource("", "v1", "namespaces", "Namespace", False)
+NODES = Resource("", "v1", "nodes", "Node", False)
+POD_TEMPLATES = Resource("", "v1", "podtemplates", "PodTemplate")
+PODS = Resource("", "v1", "pods", "Pod")
+PRIORITY_CLASSES = Resource("scheduling.k8s.io", "v1", "priorityclasses", "PriorityClass", False)
+PROVISIONING_REQUESTS = Resource(
+    "autoscaling.x-k8s.io", "v1", "provisioningrequests", "ProvisioningRequest"
+)
+RUNTIME_CLASSES = Resource("node.k8s.io", "v1", "runtimeclasses", "RuntimeClass", False)
+SECRETS = Resource("", "v1", "secrets", "Secret")
+SELF_ACCESS_REVIEWS = Resource(
+    "authorization.k8s.io", "v1", "selfsubjectaccessreviews", "SelfSubjectAccessReview", False
+)

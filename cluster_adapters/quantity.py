@@ -1,0 +1,38 @@
+"""Kubernetes quantities as exact whole numbers of thousandths."""
+
+import math
+import re
+from fractions import Fraction
+
+_BINARY = {
+    suffix: 1024**power for power, suffix in enumerate(["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"], 1)
+}
+_DECIMAL = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
+
+PATTERN = r"^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$"
+_QUANTITY = re.compile(PATTERN)
+
+
+def parse_quantity(value: str | int | float) -> int:
+    """Thousandths of a unit, rounded up as the API server rounds."""
+    match = _QUANTITY.fullmatch(str(value).strip()) if len(str(value)) <= 64 else None
+    if match is None:
+        raise ValueError(f"{value!r} is not a quantity; write it like 8, 500m or 64Gi")
+    suffix = match[2] or ""
+    if suffix in _BINARY:
+        scale = Fraction(_BINARY[suffix])
+    else:
+        scale = Fraction(10) ** (_DECIMAL[suffix] if suffix in _DECIMAL else int(suffix[1:]))
+    return math.ceil(Fraction(match[1]) * scale * 1000)
+
+
+def format_quantity(thousandths: int, resource: str = "") -> str:
+    """Exact, with a binary suffix where the resource is counted in bytes."""
+    units, fraction = divmod(thousandths, 1000)
+    if fraction:
+        return f"{thousandths}m"
+    if units and (resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-")):
+        for suffix, size in reversed(_BINARY.items()):
+            if units % size == 0:
+                return f"{units // size}{suffix}"
+    return str(units)

@@ -1,0 +1,1 @@
+"""The acting side: the bus, the Celery app, its tasks and the cluster observer."""
