@@ -1,0 +1,1 @@
+"""A local fleet: real control planes, with a simulated autoscaler and kubelet."""

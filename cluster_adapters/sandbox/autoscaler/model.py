@@ -1,0 +1,162 @@
+"""What the autoscaler's core sees, and what it can ask for."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import orjson
+
+from cluster_adapters.kube.objects import Key, Obj, annotations_of, key_of, labels_of
+from cluster_adapters.pods import effective_requests, is_live
+from cluster_adapters.quantity import parse_quantity
+
+ATOMIC = "best-effort-atomic-scale-up.autoscaling.x-k8s.io"
+CHECK_CAPACITY = "check-capacity.autoscaling.x-k8s.io"
+POOL_LABEL = "sandbox.roadstead.io/pool"
+DOOMED_TAINT = "ToBeDeletedByClusterAutoscaler"
+
+_CONSUME_ANNOTATIONS = (
+    "autoscaling.x-k8s.io/consume-provisioning-request",
+    "cluster-autoscaler.kubernetes.io/consume-provisioning-request",
+)
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What a pod needs of a node. Pods with equal shapes are interchangeable."""
+
+    identity: bytes
+    requests: Mapping[str, int] = field(compare=False)
+    placement: Obj = field(compare=False)
+
+    @classmethod
+    def of(cls, pod_spec: Obj) -> "Shape":
+        requests = effective_requests(pod_spec) | {"pods": 1000}
+        placement = {key: pod_spec.get(key) for key in ("nodeSelector", "affinity", "tolerations")}
+        return cls(repr(requests).encode() + orjson.dumps(placement), requests, placement)
+
+
+PodSets = Sequence[tuple[Shape, int]]
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    pool: str | None
+    labels: Mapping[str, str]
+    taints: Sequence[Obj]
+    allocatable: Mapping[str, int]
+    cordoned: bool
+
+    @classmethod
+    def of(cls, node: Obj) -> "Node":
+        spec, amounts = node.get("spec") or {}, node["status"].get("allocatable") or {}
+        return cls(
+            name=node["metadata"]["name"],
+            pool=labels_of(node).get(POOL_LABEL),
+            labels=labels_of(node),
+            taints=spec.get("taints") or [],
+            allocatable={name: parse_quantity(amount) for name, amount in amounts.items()},
+            cordoned=bool(spec.get("unschedulable")),
+        )
+
+    @property
+    def doomed(self) -> bool:
+        return any(taint["key"] == DOOMED_TAINT for taint in self.taints)
+
+
+@dataclass(frozen=True)
+class Pod:
+    obj: Obj
+    shape: Shape
+    node: str | None
+    live: bool
+    wants_scale_up: bool
+
+    @classmethod
+    def of(cls, pod: Obj) -> "Pod":
+        node = pod["spec"].get("nodeName")
+        refused = any(
+            condition["type"] == "PodScheduled" and condition.get("reason") == "Unschedulable"
+            for condition in pod.get("status", {}).get("conditions") or []
+        )
+        consumes = any(name in annotations_of(pod) for name in _CONSUME_ANNOTATIONS)
+        wants_scale_up = refused and is_live(pod) and not (node or consumes)
+        return cls(pod, Shape.of(pod["spec"]), node, is_live(pod), wants_scale_up)
+
+
+@dataclass(frozen=True)
+class Request:
+    obj: Obj
+    key: Key
+    uid: str
+    class_name: str
+    parameters: Mapping[str, str]
+    pod_sets: Sequence[tuple[Key, int]]
+    """Each set's template and count."""
+    true_conditions: frozenset[str]
+
+    @classmethod
+    def of(cls, request: Obj) -> "Request":
+        spec, key = request["spec"], key_of(request)
+        conditions = (request.get("status") or {}).get("conditions") or []
+        return cls(
+            obj=request,
+            key=key,
+            uid=request["metadata"]["uid"],
+            class_name=spec["provisioningClassName"],
+            parameters=spec.get("parameters") or {},
+            pod_sets=[
+                ((key[0], pod_set["podTemplateRef"]["name"]), pod_set["count"])
+                for pod_set in spec["podSets"]
+            ],
+            true_conditions=frozenset(c["type"] for c in conditions if c["status"] == "True"),
+        )
+
+    @property
+    def is_open(self) -> bool:
+        """Meant for this autoscaler, and neither failed nor expired."""
+        is_ours = self.class_name == ATOMIC or (
+            self.class_name == CHECK_CAPACITY and not self.parameters.get("processorInstance")
+        )
+        return is_ours and not self.true_conditions & {"Failed", "BookingExpired"}
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    nodes: Sequence[Node] = ()
+    pods: Sequence[Pod] = ()
+    requests: Sequence[Request] = ()
+    templates: Mapping[Key, Shape] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Condition:
+    type: str
+    status: str
+    reason: str
+    message: str
+
+
+@dataclass(frozen=True)
+class SetCondition:
+    request: Request
+    condition: Condition
+
+
+@dataclass(frozen=True)
+class AddNode:
+    node: Obj
+
+
+@dataclass(frozen=True)
+class SetTaints:
+    name: str
+    taints: Sequence[Obj]
+
+
+@dataclass(frozen=True)
+class RemoveNode:
+    name: str
+
+
+Action = SetCondition | AddNode | SetTaints | RemoveNode

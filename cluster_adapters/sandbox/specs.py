@@ -1,0 +1,124 @@
+"""What a sandbox fleet is made of. The default timers run ten times faster than the real ones."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+
+from cluster_adapters.quantity import parse_quantity
+
+
+def _checked_quantity(text: str) -> str:
+    parse_quantity(text)
+    return text
+
+
+Name = Annotated[str, Field(pattern=r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$", max_length=36)]
+Quantity = Annotated[str, AfterValidator(_checked_quantity)]
+Seconds = Annotated[float, Field(ge=0)]
+
+_WORD = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+LabelKey = Annotated[str, Field(pattern=rf"^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?{_WORD}$")]
+LabelValue = Annotated[str, Field(pattern=rf"^({_WORD})?$")]
+
+
+class _Spec(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+
+    def changed(self, **changes: Any) -> Self:
+        """A validated copy."""
+        return self.model_validate(dict(self) | changes)
+
+
+class Taint(_Spec):
+    key: LabelKey
+    value: LabelValue = ""
+    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] = "NoSchedule"
+
+
+class PoolSpec(_Spec):
+    name: Name
+    min_nodes: int = Field(default=0, ge=0)
+    max_nodes: int = Field(ge=0, le=5000)
+    cpu: Quantity
+    memory: Quantity
+    gpus: int = Field(default=0, ge=0)
+    labels: dict[LabelKey, LabelValue] = {}
+    taints: tuple[Taint, ...] = ()
+    out_of_stock: bool = False
+    provision_seconds: Seconds = 4
+    """How long a resize blocks the autoscaler before it says Provisioned=True."""
+    boot_seconds: Seconds = 1
+    """From then until the Node exists and is Ready."""
+
+    @model_validator(mode="after")
+    def _check_range(self) -> Self:
+        if self.min_nodes > self.max_nodes:
+            raise ValueError("min_nodes is above max_nodes")
+        return self
+
+
+class AutoscalerSpec(_Spec):
+    enabled: bool = True
+    """When false, requests are left alone and pools only keep their minimum."""
+    pools: tuple[PoolSpec, ...] = ()
+    booking_seconds: Seconds = 60
+    scale_down_seconds: Seconds = 60
+    retry_seconds: float = Field(default=6, gt=0)
+    """The first wait after Provisioned=False. It doubles, up to ten times this."""
+    pool_backoff_seconds: Seconds = 30
+    """A pool's first rest after a failed resize. It doubles, up to six times this."""
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        if len({pool.name for pool in self.pools}) < len(self.pools):
+            raise ValueError("two pools have the same name")
+        return self
+
+    def with_pools(self, *names: str, **changes: Any) -> Self:
+        """Changes the named pools, or every pool if none is named."""
+        if unknown := set(names) - {pool.name for pool in self.pools}:
+            raise ValueError(f"there is no pool named {', '.join(sorted(unknown))}")
+        return self.changed(
+            pools=[
+                pool.changed(**changes) if pool.name in names or not names else pool
+                for pool in self.pools
+            ]
+        )
+
+
+class ClusterSpec(_Spec):
+    name: Name
+    autoscaler: AutoscalerSpec
+
+
+def _aks_labels(**labels: str) -> dict[str, str]:
+    return labels | {f"kubernetes.azure.com/{key}": value for key, value in labels.items()}
+
+
+DEFAULT_AUTOSCALER = AutoscalerSpec(
+    pools=(
+        PoolSpec(
+            name="gpu",
+            max_nodes=8,
+            cpu="96",
+            memory="900Gi",
+            gpus=8,
+            labels=_aks_labels(agentpool="gpu", accelerator="nvidia"),
+            taints=(Taint(key="sku", value="gpu"),),
+        ),
+        PoolSpec(
+            name="scalepool",
+            min_nodes=1,
+            max_nodes=10,
+            cpu="4",
+            memory="16Gi",
+            labels=_aks_labels(agentpool="scalepool"),
+        ),
+    )
+)
+
+DEFAULT_FLEET = (
+    ClusterSpec(name="eastus", autoscaler=DEFAULT_AUTOSCALER.with_pools(out_of_stock=True)),
+    ClusterSpec(name="westus3", autoscaler=DEFAULT_AUTOSCALER.with_pools(provision_seconds=20)),
+    ClusterSpec(name="northeurope", autoscaler=DEFAULT_AUTOSCALER),
+)
