@@ -39,7 +39,7 @@ class _Package:
         return "{} >={}.{},<{}.{}".format(self.name, *self.oldest, *self.too_new)
 
     def prefix(self, cache: Path) -> Path:
-        return cache / "{}-{}.{}".format(self.name, *self.oldest)
+        return cache / "{}-from-{}.{}".format(self.name, *self.oldest)
 
 
 _PACKAGES = (

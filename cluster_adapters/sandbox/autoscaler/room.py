@@ -1,0 +1,68 @@
+"""First-fit packing of pods onto nodes."""
+
+import copy
+from collections.abc import Iterable, Mapping, Sequence
+
+from cluster_adapters.pods import matches_node, tolerates
+from cluster_adapters.sandbox.autoscaler.model import Node, Pod, PodSets, Shape
+
+
+class Room:
+    """The free capacity of some nodes. It only shrinks, so try things out on a copy."""
+
+    def __init__(self, nodes: Sequence[Node], pods: Iterable[Pod] = ()) -> None:
+        self.used: set[str] = set()
+        """Nodes that hold a pod, real or placed."""
+        self._nodes = nodes
+        self._free = {node.name: node.allocatable for node in nodes}
+        # Nodes before this index are known to be no good for the shape.
+        self._first_candidate: dict[Shape, int] = {}
+        for pod in pods:
+            if pod.live and pod.node is not None and pod.node in self._free:
+                self._take(pod.node, pod.shape, 1)
+
+    def copy(self) -> "Room":
+        twin = copy.copy(self)
+        twin.used, twin._free = set(self.used), dict(self._free)
+        twin._first_candidate = dict(self._first_candidate)
+        return twin
+
+    def place(self, pod_sets: PodSets) -> PodSets:
+        """Places what fits, and returns the rest."""
+        rests = [(shape, self._place(shape, count)) for shape, count in pod_sets]
+        return [(shape, rest) for shape, rest in rests if rest]
+
+    def _place(self, shape: Shape, count: int) -> int:
+        for index in range(self._first_candidate.get(shape, 0), len(self._nodes)):
+            self._first_candidate[shape] = index
+            node = self._nodes[index]
+            fitting = min(count, _how_many_fit(shape, self._free[node.name]))
+            if fitting > 0 and _admits(node, shape):
+                self._take(node.name, shape, fitting)
+                count -= fitting
+                if count == 0:
+                    break
+        return count
+
+    def _take(self, name: str, shape: Shape, count: int) -> None:
+        self.used.add(name)
+        self._free[name] = {
+            resource: amount - count * shape.requests.get(resource, 0)
+            for resource, amount in self._free[name].items()
+        }
+
+
+def _how_many_fit(shape: Shape, free: Mapping[str, int]) -> int:
+    return min(free.get(name, 0) // amount for name, amount in shape.requests.items() if amount)
+
+
+def _admits(node: Node, shape: Shape) -> bool:
+    return (
+        not node.cordoned
+        and matches_node(shape.placement, node.labels)
+        and all(
+            taint["effect"] == "PreferNoSchedule"
+            or tolerates(shape.placement["tolerations"], taint)
+            for taint in node.taints
+        )
+    )

@@ -1,0 +1,99 @@
+"""The ConfigMap kube-system/cluster-autoscaler-status, in its real shape."""
+
+from datetime import UTC, datetime
+
+import yaml
+
+from cluster_adapters.kube.objects import Obj, format_time
+from cluster_adapters.sandbox.autoscaler.core import Autoscaler
+from cluster_adapters.sandbox.autoscaler.nodes import group_name
+from cluster_adapters.sandbox.specs import PoolSpec
+
+_CLUSTER_WIDE = ""
+_STOCK_OUT = {
+    "errorCode": "cloudProviderError",
+    "errorMessage": "failed to increase node group size: AllocationFailed: the sandbox has no "
+    "capacity for this VM size in this region",
+}
+
+
+class StatusReport:
+    def __init__(self) -> None:
+        self._groups: dict[str, Obj] = {}
+        self._transitions: dict[tuple[str, str, str], float] = {}
+
+    def update(self, autoscaler: Autoscaler, now: float) -> Obj | None:
+        """The ConfigMap to write, if more than the time has changed."""
+        groups = {_CLUSTER_WIDE: _sections(autoscaler, None, now)} | {
+            group_name(autoscaler.cloud.region, pool.name): _sections(autoscaler, pool, now)
+            for pool in autoscaler.spec.pools
+        }
+        if groups == self._groups:
+            return None
+        self._groups = groups
+        states = [
+            (group, name, section["status"])
+            for group, sections in groups.items()
+            for name, section in sections.items()
+        ]
+        self._transitions = {state: self._transitions.get(state, now) for state in states}
+        time = datetime.fromtimestamp(now, UTC).strftime("%Y-%m-%d %H:%M:%S.%f +0000 UTC")
+        status = {
+            "autoscalerStatus": "Running",
+            "time": time,
+            "clusterWide": self._with_times(_CLUSTER_WIDE, now),
+            "nodeGroups": [
+                {"name": group, **self._with_times(group, now)} for group in groups if group
+            ],
+        }
+        return {
+            "apiVersion": "v1",
+            "kind": "ConfigMap",
+            "metadata": {
+                "namespace": "kube-system",
+                "name": "cluster-autoscaler-status",
+                "annotations": {"cluster-autoscaler.kubernetes.io/last-updated": time},
+            },
+            "data": {"status": yaml.safe_dump(status)},
+        }
+
+    def _with_times(self, group: str, now: float) -> Obj:
+        return {
+            name: {
+                **section,
+                "lastProbeTime": format_time(now),
+                "lastTransitionTime": format_time(
+                    self._transitions[group, name, section["status"]]
+                ),
+            }
+            for name, section in self._groups[group].items()
+        }
+
+
+def _sections(autoscaler: Autoscaler, pool: PoolSpec | None, now: float) -> Obj:
+    cloud = autoscaler.cloud
+    nodes = [node for node in cloud.nodes if pool is None or node.pool == pool.name]
+    coming = sum(pool is None or node.pool == pool.name for node in cloud.coming())
+    candidates = sum(node.name in autoscaler.unneeded_since for node in nodes)
+    registered = {
+        "total": len(nodes),
+        "ready": len(nodes),
+        "notStarted": 0,
+        "suspended": 0,
+        "unready": {"total": 0, "resourceUnready": 0},
+    }
+    health: Obj = {
+        "status": "Healthy",
+        "nodeCounts": {"registered": registered, "unregistered": coming, "longUnregistered": 0},
+    }
+    scale_up: Obj = {"status": "InProgress" if coming else "NoActivity"}
+    if pool:
+        target = len(nodes) + coming
+        health.update(cloudProviderTarget=target, minSize=pool.min_nodes, maxSize=pool.max_nodes)
+        scale_up["backoffInfo"] = {}
+        if cloud.is_backing_off(pool, now):
+            scale_up.update(status="Backoff", backoffInfo=dict(_STOCK_OUT))
+    scale_down: Obj = {"status": "NoCandidates"}
+    if candidates:
+        scale_down.update(status="CandidatesPresent", candidates=candidates)
+    return {"health": health, "scaleUp": scale_up, "scaleDown": scale_down}

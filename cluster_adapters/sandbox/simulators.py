@@ -1,0 +1,39 @@
+"""The simulators' process. Arguments: the manager's kubeconfig, then NAME=KUBECONFIG per worker."""
+
+import sys
+import threading
+
+import structlog
+
+from cluster_adapters.kube.client import KubeClient
+from cluster_adapters.kube.kubeconfig import find_kubeconfig
+from cluster_adapters.sandbox.autoscaler.controller import AutoscalerController
+from cluster_adapters.sandbox.kubelet import Kubelet
+from cluster_adapters.sandbox.namespaces import NamespaceCopier
+
+
+def main(manager_kubeconfig: str, *named_kubeconfigs: str) -> None:
+    structlog.configure(
+        processors=[
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper(fmt="iso"),
+            structlog.processors.format_exc_info,
+            structlog.processors.LogfmtRenderer(key_order=["timestamp", "level", "event"]),
+        ]
+    )
+    pairs = (argument.split("=", 1) for argument in named_kubeconfigs)
+    workers = {name: _connect(kubeconfig) for name, kubeconfig in pairs}
+    for name, client in workers.items():
+        kubelet = Kubelet(name, client)
+        kubelet.start()
+        AutoscalerController(name, client, kubelet.nodes, kubelet.pods).start()
+    NamespaceCopier(_connect(manager_kubeconfig), workers).start()
+    threading.Event().wait()
+
+
+def _connect(kubeconfig: str) -> KubeClient:
+    return KubeClient(find_kubeconfig(kubeconfig), agent="sandbox-simulators")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
