@@ -135,8 +135,9 @@ class KubeClient:
         body: Obj | None = None,
         params: Params | None = None,
         content_type: str = "application/json",
+        timeout: float | None = None,
     ) -> Obj:
-        answer = _decode(self._send(method, path, body, params, content_type).data)
+        answer = _decode(self._send(method, path, body, params, content_type, timeout).data)
         if answer is None:
             raise UnreachableError(f"{self.config.server} does not answer as an API server")
         return answer
@@ -154,6 +155,7 @@ class KubeClient:
         body: Obj | None = None,
         params: Params | None = None,
         content_type: str = "application/json",
+        timeout: float | None = None,
         stream: bool = False,
     ) -> urllib3.HTTPResponse:
         if (wait := self._throttled_until - time.monotonic()) > 0:
@@ -168,7 +170,7 @@ class KubeClient:
                 f"{self.config.server}{path}?{query}".removesuffix("?"),
                 body=None if body is None else orjson.dumps(body),
                 headers=headers,
-                timeout=self._timeout,
+                timeout=timeout or self._timeout,
                 retries=False,
                 redirect=False,
                 preload_content=not stream,

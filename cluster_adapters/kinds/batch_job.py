@@ -1,0 +1,164 @@
+"""batch/v1 Job."""
+
+import copy
+import math
+from collections.abc import Mapping
+
+from cluster_adapters import names
+from cluster_adapters.kinds.base import CopyState, Outcome, PodChanges, Pods, copy_metadata
+from cluster_adapters.kinds.batch_job_status import mirrored_status
+from cluster_adapters.kube.objects import (
+    Obj,
+    annotations_of,
+    labels_of,
+    parse_time,
+    true_condition,
+)
+from cluster_adapters.kube.resources import JOBS
+from cluster_adapters.ownership import Owner
+
+_POD_SET = "main"
+_NO_DEADLINE = "none"
+
+# The API server derives these from the Job's own name and UID, and checks them.
+_GENERATED_LABELS = {
+    "controller-uid",
+    "job-name",
+    "batch.kubernetes.io/controller-uid",
+    "batch.kubernetes.io/job-name",
+}
+_MIRRORED_FIELDS = (
+    "startTime",
+    "completionTime",
+    "active",
+    "ready",
+    "terminating",
+    "succeeded",
+    "failed",
+    "completedIndexes",
+    "failedIndexes",
+)
+
+
+class BatchJob:
+    resource = JOBS
+
+    def pod_sets(self, job: Obj) -> list[Pods]:
+        spec = job["spec"]
+        template = spec["template"]
+        metadata = {"labels": labels_of(template), "annotations": annotations_of(template)}
+        if not spec.get("manualSelector"):
+            metadata["labels"] = _without_generated(metadata["labels"])
+        return [
+            Pods(_POD_SET, _pods_wanted(spec), {"metadata": metadata, "spec": template["spec"]})
+        ]
+
+    def is_ours(self, job: Obj) -> bool:
+        return bool(job["spec"].get("managedBy") == names.MANAGED_BY)
+
+    def claim(self, job: Obj) -> Obj:
+        return job | {"spec": job["spec"] | {"suspend": True, "managedBy": names.MANAGED_BY}}
+
+    def make_copy(
+        self, job: Obj, owner: Owner, changes: Mapping[str, PodChanges], lease_seconds: int | None
+    ) -> Obj:
+        metadata = copy_metadata(job, owner)
+        spec = copy.deepcopy(job["spec"])
+        spec.pop("managedBy", None)
+        # A TTL could delete the result before it has been recorded.
+        spec.pop("ttlSecondsAfterFinished", None)
+        if not spec.get("manualSelector"):
+            spec.pop("selector", None)
+            metadata["labels"] = _without_generated(metadata["labels"])
+        spec["suspend"] = True
+        spec["template"] = changes[_POD_SET].applied_to(self.pod_sets(job)[0].template)
+        if lease_seconds is not None:
+            own = spec.get("activeDeadlineSeconds")
+            metadata["annotations"][names.LEASED_ANNOTATION] = str(own or _NO_DEADLINE)
+            spec["activeDeadlineSeconds"] = min(lease_seconds, own or lease_seconds)
+        return {
+            "apiVersion": JOBS.api_version,
+            "kind": JOBS.kind,
+            "metadata": metadata,
+            "spec": spec,
+        }
+
+    def run_patch(self, job: Obj, *, running: bool) -> Obj | None:
+        if bool(job["spec"].get("suspend")) != running:
+            return None
+        return {"spec": {"suspend": not running}}
+
+    def lease_patch(self, job: Obj, until: float) -> Obj | None:
+        started = (job.get("status") or {}).get("startTime")
+        if not started:
+            return None
+        seconds = min(math.floor(until - parse_time(started)), _own_deadline(job))
+        if seconds <= job["spec"].get("activeDeadlineSeconds", 0):
+            return None
+        return {"spec": {"activeDeadlineSeconds": seconds}}
+
+    def read(self, job: Obj) -> CopyState:
+        spec, status = job["spec"], job.get("status") or {}
+        failing = true_condition(status, "Failed") or true_condition(status, "FailureTarget")
+        ending = bool(failing or true_condition(status, "SuccessCriteriaMet"))
+        deadline = spec.get("activeDeadlineSeconds")
+        leased = names.LEASED_ANNOTATION in annotations_of(job) and deadline is not None
+        lease_expired = bool(
+            leased
+            and deadline < _own_deadline(job)
+            and failing
+            and failing.get("reason") == "DeadlineExceeded"
+        )
+        started = not spec.get("suspend")
+        running_since = status.get("startTime") if started else None
+        return CopyState(
+            uid=job["metadata"]["uid"],
+            started=started,
+            pods_ready=started and (ending or _pods_ready(spec, status)),
+            ending=ending and not lease_expired,
+            outcome=None if lease_expired else _outcome(status),
+            lease_until=parse_time(running_since) + deadline if leased and running_since else None,
+            lease_expired=lease_expired,
+            status={name: status[name] for name in _MIRRORED_FIELDS if name in status},
+        )
+
+    def mirror(self, job: Obj, status: Obj | None, outcome: Outcome | None, now: float) -> Obj:
+        return mirrored_status(job.get("status") or {}, status, outcome, now)
+
+
+def _without_generated(labels: Mapping[str, str]) -> dict[str, str]:
+    return {key: value for key, value in labels.items() if key not in _GENERATED_LABELS}
+
+
+def _pods_wanted(spec: Obj, done: int = 0) -> int:
+    parallelism: int = spec.get("parallelism", 1)
+    completions: int | None = spec.get("completions")
+    return parallelism if completions is None else max(min(parallelism, completions - done), 0)
+
+
+def _pods_ready(spec: Obj, status: Obj) -> bool:
+    uncounted = (status.get("uncountedTerminatedPods") or {}).get("succeeded") or []
+    succeeded = status.get("succeeded", 0) + len(uncounted)
+    if succeeded and spec.get("completions") is None:
+        # A work queue: after the first success no pod is replaced.
+        wanted = status.get("active", 0)
+    else:
+        wanted = _pods_wanted(spec, succeeded + _count_indexes(status.get("failedIndexes")))
+    return bool(status.get("ready", 0) >= wanted)
+
+
+def _count_indexes(ranges: str | None) -> int:
+    bounds = [part.split("-") for part in (ranges or "").split(",") if part]
+    return sum(int(bound[-1]) - int(bound[0]) + 1 for bound in bounds)
+
+
+def _own_deadline(job: Obj) -> float:
+    own = annotations_of(job).get(names.LEASED_ANNOTATION, _NO_DEADLINE)
+    return int(own) if own.isdecimal() else math.inf
+
+
+def _outcome(status: Obj) -> Outcome | None:
+    for kind, succeeded in (("Complete", True), ("Failed", False)):
+        if condition := true_condition(status, kind):
+            return Outcome(succeeded, condition.get("reason") or kind, condition.get("message", ""))
+    return None

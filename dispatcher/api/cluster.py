@@ -1,0 +1,54 @@
+"""A registered worker cluster."""
+
+from typing import ClassVar
+
+from pydantic import Field
+
+from dispatcher.api.base import ApiObject, Column, Conditions, Model, Name, rule
+from workers.registry import KUBECONFIG_KEY, WORKER_CLUSTERS
+
+
+class SecretRef(Model):
+    name: Name
+    """A Secret in Roadstead's own namespace on the manager."""
+    key: str = KUBECONFIG_KEY
+
+
+class WorkerClusterSpec(Model):
+    kubeconfig_secret_ref: SecretRef
+    cluster_uid: str = Field(
+        alias="clusterUID",
+        min_length=1,
+        max_length=64,
+        json_schema_extra=rule("self == oldSelf", "remove the cluster and add the other one"),
+    )
+    """The UID of the cluster's kube-system namespace. Another cluster is refused."""
+    cordoned: bool = False
+    """No new job goes there."""
+    draining: bool = False
+    """No new job goes there, and its jobs are stopped and race again."""
+    fenced: bool = False
+    """An operator vouches that nothing runs there, so its jobs move without confirmation."""
+
+
+class WorkerClusterStatus(Model):
+    version: str | None = None
+    unreachable_seconds: int = 0
+    """For how long probes have been seen to fail. Roadstead's own outages do not count."""
+    conditions: Conditions = Field(default_factory=list)
+
+
+class WorkerCluster(ApiObject):
+    """A cluster that races for jobs."""
+
+    resource = WORKER_CLUSTERS
+    short_names: ClassVar = ["wc"]
+    columns: ClassVar = [
+        Column(name="Ready", json_path='.status.conditions[?(@.type=="Ready")].status'),
+        Column(name="Reason", json_path='.status.conditions[?(@.type=="Ready")].reason'),
+        Column(name="Cordoned", json_path=".spec.cordoned", type="boolean"),
+        Column(name="Version", json_path=".status.version"),
+    ]
+
+    spec: WorkerClusterSpec
+    status: WorkerClusterStatus = WorkerClusterStatus()

@@ -1,0 +1,111 @@
+"""CustomResourceDefinitions, generated from the models."""
+
+from typing import Any
+
+from cluster_adapters.duration import format_duration
+from cluster_adapters.kube.objects import Obj
+from dispatcher.api.base import ApiObject, Column
+from dispatcher.api.cluster import WorkerCluster
+from dispatcher.api.queues import GlobalQueue, LocalQueue, ResourceFlavor, WorkloadPriorityClass
+from dispatcher.api.workload import Workload
+
+API_TYPES: tuple[type[ApiObject], ...] = (
+    WorkerCluster,
+    GlobalQueue,
+    LocalQueue,
+    ResourceFlavor,
+    WorkloadPriorityClass,
+    Workload,
+)
+
+_AGE = Column(name="Age", json_path=".metadata.creationTimestamp", type="date")
+
+
+def definitions() -> list[Obj]:
+    return [_definition(api_type) for api_type in API_TYPES]
+
+
+def _definition(api_type: type[ApiObject]) -> Obj:
+    resource = api_type.resource
+    version: Obj = {
+        "name": resource.version,
+        "served": True,
+        "storage": True,
+        "additionalPrinterColumns": [column.to_json() for column in [*api_type.columns, _AGE]],
+        "schema": {"openAPIV3Schema": _root_schema(api_type)},
+    }
+    if "status" in api_type.model_fields:
+        version["subresources"] = {"status": {}}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": resource.full_name},
+        "spec": {
+            "group": resource.group,
+            "scope": "Namespaced" if resource.namespaced else "Cluster",
+            "names": {
+                "kind": resource.kind,
+                "plural": resource.plural,
+                "singular": resource.kind.lower(),
+                "shortNames": api_type.short_names,
+                "categories": ["roadstead"],
+            },
+            "versions": [version],
+        },
+    }
+
+
+def _root_schema(api_type: type[ApiObject]) -> Obj:
+    generated = api_type.model_json_schema(by_alias=True, mode="serialization")
+    known = generated.pop("$defs")
+    status = generated["properties"].pop("status", None)
+    schema = _structural(generated, known, defaults=True)
+    schema["properties"] |= {
+        "apiVersion": {"type": "string"},
+        "kind": {"type": "string"},
+        "metadata": {"type": "object"},
+    }
+    if status:
+        schema["properties"]["status"] = _structural(status, known, defaults=False)
+    schema["required"].remove("metadata")
+    if api_type is WorkerCluster:
+        # The name becomes part of Redis keys and of comma-separated lists.
+        name = {"type": "string", "maxLength": 63, "pattern": "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"}
+        schema["properties"]["metadata"]["properties"] = {"name": name}
+    return schema
+
+
+def _structural(schema: Obj, known: Obj, *, defaults: bool) -> Obj:
+    """JSON Schema as Kubernetes takes it: no references, no null, no titles."""
+    node = {key: value for key, value in schema.items() if key != "title"}
+    if "anyOf" in node:
+        (only,) = [option for option in node.pop("anyOf") if option.get("type") != "null"]
+        return _structural(only | node, known, defaults=defaults)
+    if "$ref" in node:
+        target = known[node.pop("$ref").rpartition("/")[2]]
+        return _structural(target | node, known, defaults=defaults)
+
+    default: Any = node.pop("default", None)
+    if defaults and default is not None:
+        node["default"] = _default(default, node)
+    if "const" in node:
+        node["enum"] = [node.pop("const")]
+    if "exclusiveMaximum" in node:
+        node["maximum"] = node.pop("exclusiveMaximum") - 1
+    if "properties" in node:
+        node["properties"] = {
+            name: _structural(child, known, defaults=defaults)
+            for name, child in node["properties"].items()
+        }
+    for key in ("items", "additionalProperties"):
+        if isinstance(node.get(key), dict):
+            node[key] = _structural(node[key], known, defaults=defaults)
+    return node
+
+
+def _default(value: Any, node: Obj) -> Any:
+    if isinstance(value, dict):
+        return {}
+    if isinstance(value, float) and node["type"] == "string":
+        return format_duration(value)
+    return value

@@ -1,0 +1,210 @@
+"""The record of one job's way through Roadstead."""
+
+from enum import StrEnum
+from typing import Annotated, ClassVar
+
+from pydantic import Field
+
+from cluster_adapters.names import FINALIZER
+from dispatcher.api.base import (
+    ApiObject,
+    Cause,
+    Column,
+    Conditions,
+    Model,
+    Opaque,
+    Quantity,
+    Time,
+    keyed_by,
+    own_resource,
+    rule,
+)
+from dispatcher.api.dispatch import Dispatch
+from workers.contract import Verb
+
+
+class JobRef(Model):
+    api_version: str
+    kind: str
+    name: str
+    uid: str
+
+
+class PodSet(Model):
+    """Identical pods."""
+
+    name: str
+    count: int = Field(ge=0)
+    requests: dict[str, Quantity] = Field(default_factory=dict)
+    """The effective requests of one pod."""
+    placement: Opaque = Field(default_factory=dict)
+    """The pods' own nodeSelector, node affinity and tolerations."""
+
+
+class WorkloadSpec(Model):
+    """Derived from the job, except for `active`."""
+
+    job_ref: JobRef = Field(json_schema_extra=rule("self == oldSelf", "jobRef is immutable"))
+    queue_name: str = ""
+    """The LocalQueue."""
+    priority: int = 0
+    submitted_at: Time
+    submit_order: int = 0
+    """Orders jobs that were submitted within one second."""
+    pod_sets: list[PodSet] = Field(default_factory=list, max_length=32)
+    job_digest: str = ""
+    """Changes when the job's pods do."""
+    clusters: list[str] | None = None
+    """Narrows the race."""
+    grace_seconds: int = 30
+    """The longest that a pod may take to stop."""
+    active: bool = True
+    """False stops the job and keeps it out of the queue."""
+
+
+class Phase(StrEnum):
+    PENDING = "Pending"
+    RACING = "Racing"
+    ADMITTED = "Admitted"
+    RUNNING = "Running"
+    EVICTING = "Evicting"
+    HELD = "Held"
+    SUCCEEDED = "Succeeded"
+    FAILED = "Failed"
+
+
+class PodSetAssignment(Model):
+    name: str
+    count: int
+    flavors: dict[str, str] = Field(default_factory=dict)
+    """The flavor of each resource."""
+    resource_usage: dict[str, Quantity] = Field(default_factory=dict)
+    node_labels: dict[str, str] = Field(default_factory=dict)
+    """What those flavors add to the pods' nodeSelector."""
+    tolerations: list[Opaque] = Field(default_factory=list)
+
+
+class Admission(Model):
+    """The quota that the job holds."""
+
+    global_queue: str
+    job_digest: str
+    pod_set_assignments: list[PodSetAssignment]
+
+
+class LaneState(StrEnum):
+    REQUESTED = "Requested"
+    PROVISIONING = "Provisioning"
+    OUT_OF_STOCK = "OutOfStock"
+    NO_AUTOSCALER = "NoAutoscaler"
+    NO_WORKER = "NoWorker"
+    UNREACHABLE = "Unreachable"
+    SAT_OUT = "SatOut"
+    RETRYING = "Retrying"
+    FAILED = "Failed"
+    PROVISIONED = "Provisioned"
+    WON = "Won"
+    LOST = "Lost"
+    WITHDRAWN = "Withdrawn"
+    STRANDED = "Stranded"
+
+
+class Lease(Model):
+    expires_at: Time
+    """The latest moment that the copy's deadline may name."""
+    confirmed: bool = False
+    """Whether the copy's start time is known. Until then the expiry is not."""
+
+
+class Lane(Model):
+    """One cluster's part in the job's races."""
+
+    name: str
+    state: LaneState = LaneState.REQUESTED
+    message: str = ""
+    order: Verb | None = None
+    """The last order recorded for the cluster; unset once it was confirmed clean."""
+    ordered_at: Time | None = None
+    revision: int = 0
+    """Rises with every order. Only a report of this revision counts."""
+    attempt: int = 0
+    serial: int = 0
+    """Rises with every request on this cluster, so that no name is used twice."""
+    pod_sets: int = 0
+    failures: int = 0
+    """Requests that failed in this attempt."""
+    retry_at: Time | None = None
+    copy_uid: str | None = Field(default=None, alias="copyUID")
+    """The committed copy. No other is ever started."""
+    lease: Lease | None = None
+    may_be_running: bool | None = None
+    """Set on a stranded copy that nothing is known to have stopped."""
+    written_off: Admission | None = None
+    """The quota that a stranded copy takes back if its cluster returns in time."""
+
+
+class Result(Model):
+    succeeded: bool
+    finished_at: Time
+    job_status: Opaque = Field(default_factory=dict)
+    """The copy's last status."""
+
+
+class WorkloadStatus(Model):
+    phase: Phase = Phase.PENDING
+    reason: str = ""
+    message: str = ""
+    cluster_name: str | None = None
+    """The winner."""
+    attempt: int = 0
+    admission: Admission | None = None
+    dispatch: Dispatch | None = None
+    """The queue's settings when the last attempt began."""
+    clusters: Annotated[list[Lane], keyed_by("name")] = Field(default_factory=list)
+    raced_at: Time | None = None
+    """When the last attempt began."""
+    pods_ready_deadline: Time | None = None
+    failed_starts: int = 0
+    last_eviction: Cause | None = None
+    """Why the last attempt ended."""
+    requeue_at: Time | None = None
+    """When the job rejoins the queue; from then on its age counts from here."""
+    result: Result | None = None
+    conditions: Conditions = Field(default_factory=list)
+
+    def lane(self, cluster: str | None) -> Lane | None:
+        return next((lane for lane in self.clusters if lane.name == cluster), None)
+
+
+class Workload(ApiObject):
+    """One job's queueing, race and result. Deleting it cancels the job."""
+
+    resource = own_resource("Workload", "workloads", namespaced=True)
+    short_names: ClassVar = ["rwl"]
+    columns: ClassVar = [
+        Column(name="Job", json_path=".spec.jobRef.name"),
+        Column(name="Queue", json_path=".spec.queueName"),
+        Column(name="Phase", json_path=".status.phase"),
+        Column(name="Cluster", json_path=".status.clusterName"),
+        Column(name="Attempt", json_path=".status.attempt", type="integer"),
+        Column(name="Reason", json_path=".status.reason"),
+        Column(name="Priority", json_path=".spec.priority", type="integer", priority=1),
+        Column(name="Message", json_path=".status.message", priority=1),
+    ]
+
+    spec: WorkloadSpec
+    status: WorkloadStatus = Field(default_factory=WorkloadStatus)
+
+    @property
+    def uid(self) -> str:
+        return self.metadata.uid
+
+    @property
+    def closed(self) -> bool:
+        """Over, with every cluster clean. The finalizer's removal is the record of that."""
+        over = self.status.result is not None or self.deleting
+        return over and FINALIZER not in self.metadata.finalizers
+
+
+def workload_name(job_name: str, job_uid: str) -> str:
+    return f"{job_name[:200].rstrip('.-')}-{job_uid}"

@@ -1,0 +1,166 @@
+"""What travels on the bus: orders down, reports up."""
+
+from enum import StrEnum
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+
+from cluster_adapters.kinds.base import CopyState
+from cluster_adapters.kube.objects import Obj
+from cluster_adapters.ownership import Owner
+
+MAX_MESSAGE_LENGTH = 600
+SWEEP_KEY = "sweep"
+
+
+class Message(BaseModel):
+    model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
+
+    version: Literal[1] = 1
+
+
+class Verb(StrEnum):
+    PROVISION = "Provision"
+    """Hold ProvisioningRequests and their templates."""
+    PREPARE = "Prepare"
+    """Also hold the job's copy, stopped."""
+    START = "Start"
+    """Run the committed copy. Never creates anything."""
+    WATCH = "Watch"
+    """Only report on the committed copy."""
+    WITHDRAW = "Withdraw"
+    """Hold nothing."""
+
+
+class Order(Message):
+    """The state that one cluster should be in for one Workload."""
+
+    type: Literal["order"] = "order"
+    verb: Verb
+    revision: int
+    owner: Owner
+    cluster_uid: str
+    kind: str
+    job_name: str
+    pod_sets: int
+    templates: list[Obj] = Field(default_factory=list)
+    requests: list[Obj] = Field(default_factory=list)
+    manifest: Obj | None = None
+    """The copy to prepare."""
+    requested: bool = False
+    """The requests are known to have existed, so they may not be created again."""
+    copy_uid: str | None = None
+    keep_result: bool = False
+    """A withdrawal reports the committed copy's result, if it has one, instead of deleting it."""
+    lease_until: float | None = None
+
+    @property
+    def key(self) -> str:
+        return self.owner.workload_uid
+
+
+class Stray(BaseModel):
+    """An object of ours that no current order accounts for."""
+
+    kind: str
+    name: str
+    uid: str
+    owner: Owner
+
+
+class Sweep(Message):
+    """The order to delete strays that the dispatcher has found unwanted."""
+
+    type: Literal["sweep"] = "sweep"
+    revision: int = 0
+    """Sweeps need no order among themselves: what is unwanted once stays so."""
+    cluster_uid: str
+    strays: list[Stray]
+
+    @property
+    def key(self) -> str:
+        return SWEEP_KEY
+
+
+class Finding(StrEnum):
+    REQUESTED = "Requested"
+    ACCEPTED = "Accepted"
+    OUT_OF_STOCK = "OutOfStock"
+    PROVISIONED = "Provisioned"
+    REQUEST_FAILED = "RequestFailed"
+    BLOCKED = "Blocked"
+    """The cluster cannot take this job for now: no namespace, a name in use, a refusal."""
+    PREPARED = "Prepared"
+    PODS_NOT_READY = "PodsNotReady"
+    PODS_READY = "PodsReady"
+    FINISHED = "Finished"
+    COPY_LOST = "CopyLost"
+    LEASE_EXPIRED = "LeaseExpired"
+    STOPPING = "Stopping"
+    CLEAN = "Clean"
+    ERROR = "Error"
+    """Nothing could be learnt."""
+
+
+class Report(Message):
+    """What uncached reads showed, all made after the order was read."""
+
+    type: Literal["report"] = "report"
+    key: str
+    attempt: int
+    revision: int
+    sequence: int
+    """Taken when the order was read, so the highest began last and saw the most."""
+    finding: Finding
+    reason: str = ""
+    message: str = ""
+    copy_state: CopyState | None = None
+    serial: int = 0
+    requested: bool = False
+    """The requests of this serial have existed."""
+    released: bool = False
+    """The winner's requests have been deleted."""
+
+    @property
+    def settled(self) -> bool:
+        """Whether the order needs no further try; any later change will come from a watch."""
+        if self.finding in (Finding.PODS_READY, Finding.FINISHED):
+            return self.released
+        return self.finding not in (Finding.BLOCKED, Finding.STOPPING, Finding.ERROR)
+
+
+class Strays(Message):
+    type: Literal["strays"] = "strays"
+    strays: list[Stray]
+
+
+class Health(StrEnum):
+    READY = "Ready"
+    UNREACHABLE = "Unreachable"
+    UNAUTHORIZED = "Unauthorized"
+    BAD_KUBECONFIG = "BadKubeconfig"
+    WRONG_CLUSTER = "WrongCluster"
+    MISSING_CRD = "MissingCRD"
+    MISSING_RIGHTS = "MissingRights"
+    WATCH_STALLED = "WatchStalled"
+    THROTTLED = "Throttled"
+
+
+class Probe(Message):
+    type: Literal["probe"] = "probe"
+    health: Health
+    message: str = ""
+    covers: float
+    """The seconds since this observer's last probe."""
+    server_version: str | None = None
+    objects: int | None = None
+    """How many objects of ours the cluster holds, when its watches are current."""
+
+
+Instruction = Order | Sweep
+Upstream = Report | Strays | Probe
+
+INSTRUCTION: TypeAdapter[Instruction] = TypeAdapter(
+    Annotated[Instruction, Field(discriminator="type")]
+)
+UPSTREAM: TypeAdapter[Upstream] = TypeAdapter(Annotated[Upstream, Field(discriminator="type")])

@@ -1,0 +1,29 @@
+"""What a worker needs to know of the manager's WorkerClusters."""
+
+from dataclasses import dataclass
+
+from cluster_adapters.kube.objects import Obj
+from cluster_adapters.kube.resources import Resource
+from cluster_adapters.names import GROUP
+
+WORKER_CLUSTERS = Resource(GROUP, "v1alpha1", "workerclusters", "WorkerCluster", namespaced=False)
+KUBECONFIG_KEY = "kubeconfig"
+
+
+@dataclass(frozen=True)
+class Registration:
+    name: str
+    cluster_uid: str
+    secret_name: str
+    secret_key: str
+
+    @classmethod
+    def of(cls, worker_cluster: Obj) -> "Registration":
+        spec = worker_cluster["spec"]
+        secret = spec["kubeconfigSecretRef"]
+        return cls(
+            name=worker_cluster["metadata"]["name"],
+            cluster_uid=spec["clusterUID"],
+            secret_name=secret["name"],
+            secret_key=secret.get("key", KUBECONFIG_KEY),
+        )
