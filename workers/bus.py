@@ -1,0 +1,105 @@
+"""Redis as both sides share it: key names, the connection and the epoch check."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from cluster_adapters.errors import ExplainedError
+from workers.settings import Settings
+
+TIMEOUT = 3.0
+EPOCH_KEY = "roadstead:epoch"
+
+# Every script starts with this. A Redis restored from disk has another run_id, so the epoch
+# that it remembers is dead, and with it every order.
+_PRELUDE = """
+local function live_epoch()
+  local epoch = redis.call('GET', KEYS[1])
+  if not epoch then return false end
+  local run_id = 'run_id:' .. string.match(epoch, '[^:]*$')
+  return string.find(redis.call('INFO', 'server'), run_id, 1, true) and epoch or false
+end
+"""
+
+
+class BusError(ExplainedError):
+    """Redis did not do what was asked; it may have, if the answer was lost."""
+
+
+class EpochLostError(BusError):
+    """The epoch under which the caller acted is not the live one."""
+
+
+@dataclass(frozen=True)
+class Epoch:
+    installation: str
+    term: int
+    nonce: str
+    run_id: str
+
+    def __str__(self) -> str:
+        return f"{self.installation}:{self.term}:{self.nonce}:{self.run_id}"
+
+    @classmethod
+    def parse(cls, text: str) -> "Epoch":
+        installation, term, nonce, run_id = text.split(":")
+        return cls(installation, int(term), nonce, run_id)
+
+
+def cluster_key(cluster: str, name: str) -> str:
+    """One prefix per cluster, so that an ACL can confine a worker to it."""
+    return f"roadstead:cluster:{cluster}:{name}"
+
+
+def task_queue(cluster: str) -> str:
+    return cluster_key(cluster, "tasks")
+
+
+class Bus:
+    def __init__(self, settings: Settings) -> None:
+        self._address = settings.redis_address
+        self._redis: Any = redis.Redis.from_url(
+            settings.redis_url.get_secret_value(),
+            socket_timeout=TIMEOUT,
+            socket_connect_timeout=TIMEOUT,
+            # One more try, at once, replaces a pooled connection that a restart has closed.
+            retry=Retry(NoBackoff(), 1, (redis.ConnectionError,)),
+            max_connections=1024,
+            decode_responses=True,
+            protocol=2,
+        )
+        self._scripts: dict[str, Any] = {}
+
+    def ping(self) -> None:
+        with self._explained():
+            self._redis.ping()
+
+    def live_epoch(self) -> Epoch | None:
+        text = self._run("return live_epoch()", [])
+        return Epoch.parse(text) if text else None
+
+    def _run(self, script: str, keys: Sequence[str], *args: str | int) -> Any:
+        if script not in self._scripts:
+            self._scripts[script] = self._redis.register_script(_PRELUDE + script)
+        with self._explained():
+            return self._scripts[script](keys=[EPOCH_KEY, *keys], args=args)
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except redis.AuthenticationError:
+            raise BusError(
+                f"Redis at {self._address} refused the credentials. Fix ROADSTEAD_REDIS_URL."
+            ) from None
+        except (redis.ConnectionError, redis.TimeoutError, OSError):
+            raise BusError(
+                f"Redis at {self._address} does not answer. Start it, or fix ROADSTEAD_REDIS_URL."
+            ) from None
+        except redis.RedisError as error:
+            raise BusError(f"Redis at {self._address} refused a command: {error}") from None

@@ -1,0 +1,38 @@
+"""The Celery app, set up for tasks that are only nudges and may be lost or repeated."""
+
+import ssl
+from typing import Any
+
+from celery import Celery
+
+from workers.bus import TIMEOUT
+from workers.settings import Settings
+
+CONVERGE_TASK = "roadstead.converge"
+
+
+def make_app(settings: Settings) -> Any:
+    url = settings.redis_url.get_secret_value()
+    app = Celery("roadstead", broker=url, set_as_current=False)
+    app.conf.update(
+        accept_content=["json"],
+        task_ignore_result=True,
+        task_default_queue="roadstead:idle",
+        broker_connection_max_retries=None,
+        broker_connection_retry_on_startup=True,
+        broker_connection_timeout=TIMEOUT,
+        broker_transport_options={
+            # With it, a Redis restart can kill a worker that holds unacknowledged messages.
+            "ack_emulation": False,
+            "socket_timeout": TIMEOUT,
+            "socket_connect_timeout": TIMEOUT,
+            "socket_keepalive": True,
+        },
+        worker_enable_remote_control=False,
+        worker_prefetch_multiplier=4,
+        worker_cancel_long_running_tasks_on_connection_loss=False,
+    )
+    if url.startswith("rediss:") and "ssl_cert_reqs" not in url:
+        # Celery's own default is not to verify.
+        app.conf.broker_use_ssl = {"ssl_cert_reqs": ssl.CERT_REQUIRED}
+    return app

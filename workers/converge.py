@@ -1,0 +1,296 @@
+"""Brings one cluster to the state that an order describes, and says what it found.
+
+Every step may be repeated, and may run long after its order was replaced. So nothing here acts
+on more than the order's own serial, and only `start` can make a pod appear.
+"""
+
+import contextlib
+from dataclasses import dataclass
+from typing import Any
+
+from cluster_adapters.kinds.base import CopyState
+from cluster_adapters.kinds.registry import KINDS
+from cluster_adapters.kube.api import KubeApi
+from cluster_adapters.kube.errors import ConflictError, KubeError, NotFoundError, RejectedError
+from cluster_adapters.kube.objects import Obj, is_deleting, label_selector
+from cluster_adapters.kube.resources import (
+    NAMESPACES,
+    POD_TEMPLATES,
+    PODS,
+    PROVISIONING_REQUESTS,
+    Resource,
+)
+from cluster_adapters.ownership import Owner
+from cluster_adapters.pods import is_live
+from cluster_adapters.provisioning import REQUEST_DELETED, Answer, Progress, read_answer
+from workers.contract import MAX_MESSAGE_LENGTH, Finding, Order, Report, Sweep, Verb
+
+OWNED_RESOURCES: dict[str, Resource] = {
+    resource.full_name: resource
+    for resource in (
+        *(kind.resource for kind in KINDS.values()),
+        PROVISIONING_REQUESTS,
+        POD_TEMPLATES,
+    )
+}
+
+_CONFLICT_TRIES = 3
+_FINDINGS = {
+    Progress.FAILED: Finding.REQUEST_FAILED,
+    Progress.OUT_OF_STOCK: Finding.OUT_OF_STOCK,
+    Progress.UNANSWERED: Finding.REQUESTED,
+    Progress.ACCEPTED: Finding.ACCEPTED,
+    Progress.PROVISIONED: Finding.PROVISIONED,
+}
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """An order as read from the bus."""
+
+    instruction: Order | Sweep
+    previous: Report | None
+    sequence: int
+    epoch: str
+
+
+def converge(assignment: Assignment, cluster: KubeApi) -> Report:
+    if isinstance(assignment.instruction, Sweep):
+        return _sweep(assignment, assignment.instruction, cluster)
+    return Convergence(assignment, assignment.instruction, cluster).run()
+
+
+def failure_report(assignment: Assignment, message: str) -> Report:
+    return _report(assignment, Finding.ERROR, message)
+
+
+def _report(assignment: Assignment, finding: Finding, message: str = "", **fields: Any) -> Report:
+    instruction, previous = assignment.instruction, assignment.previous
+    owner = instruction.owner if isinstance(instruction, Order) else None
+    if owner and previous and previous.serial == owner.serial:
+        fields = {"requested": previous.requested, "released": previous.released} | fields
+    return Report(
+        key=instruction.key,
+        attempt=owner.attempt if owner else 0,
+        serial=owner.serial if owner else 0,
+        revision=instruction.revision,
+        sequence=assignment.sequence,
+        finding=finding,
+        message=message[:MAX_MESSAGE_LENGTH],
+        **fields,
+    )
+
+
+def _sweep(assignment: Assignment, sweep: Sweep, cluster: KubeApi) -> Report:
+    try:
+        for stray in sweep.strays:
+            metadata = {"namespace": stray.owner.namespace, "name": stray.name, "uid": stray.uid}
+            # A conflict means that the name has passed to another object.
+            with contextlib.suppress(ConflictError):
+                cluster.delete(OWNED_RESOURCES[stray.kind], {"metadata": metadata})
+    except KubeError as error:
+        return failure_report(assignment, str(error))
+    return _report(assignment, Finding.CLEAN)
+
+
+class _ObstacleError(Exception):
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+class Convergence:
+    def __init__(self, assignment: Assignment, order: Order, cluster: KubeApi) -> None:
+        self._assignment = assignment
+        self._order = order
+        self._owner = order.owner
+        self._kind = KINDS[order.kind]
+        self._cluster = cluster
+        previous = assignment.previous
+        self._previous = previous if previous and previous.serial == order.owner.serial else None
+        self._requested = order.requested or bool(self._previous and self._previous.requested)
+        self._released = bool(self._previous and self._previous.released)
+
+    def run(self) -> Report:
+        step = {
+            Verb.PROVISION: self._provision,
+            Verb.PREPARE: self._prepare,
+            Verb.START: self._start,
+            Verb.WATCH: self._watch,
+            Verb.WITHDRAW: self._withdraw,
+        }[self._order.verb]
+        try:
+            for _ in range(_CONFLICT_TRIES - 1):
+                with contextlib.suppress(ConflictError):
+                    return step()
+            return step()
+        except _ObstacleError as obstacle:
+            return self._found(Finding.BLOCKED, str(obstacle), reason=obstacle.reason)
+        except RejectedError as error:
+            return self._found(Finding.BLOCKED, str(error), reason="Refused")
+        except KubeError as error:
+            return self._found(Finding.ERROR, str(error))
+
+    def _provision(self) -> Report:
+        return self._answered(self._ensure_requests())
+
+    def _prepare(self) -> Report:
+        answer = self._ensure_requests()
+        if answer.progress is not Progress.PROVISIONED:
+            return self._answered(answer)
+        copy = self._unclaimed_or_own(self._kind.resource, self._order.job_name)
+        if copy is None:
+            assert self._order.manifest is not None
+            copy = self._cluster.create(self._kind.resource, self._order.manifest)
+        return self._found(Finding.PREPARED, copy_state=self._kind.read(copy))
+
+    def _start(self) -> Report:
+        copy = self._committed_copy()
+        if copy is None:
+            return self._found(Finding.COPY_LOST)
+        state = self._kind.read(copy)
+        if not (state.ending or state.lease_expired or state.outcome):
+            state = self._kind.read(self._renew_lease(self._unsuspend(copy)))
+        if (state.pods_ready or state.outcome) and not self._released:
+            # A booking counts on top of its running pods, and would crowd out other requests.
+            # A failure here must not hide the copy's state; the report stays unsettled instead.
+            with contextlib.suppress(KubeError):
+                self._delete_requests()
+        return self._observed(state)
+
+    def _watch(self) -> Report:
+        copy = self._committed_copy()
+        return self._observed(self._kind.read(copy)) if copy else self._found(Finding.COPY_LOST)
+
+    def _withdraw(self) -> Report:
+        copy = self._own(self._kind.resource, self._order.job_name)
+        state = self._kind.read(copy) if copy else None
+        if copy and state:
+            keep_result = self._order.keep_result and state.uid == self._order.copy_uid
+            if keep_result and state.outcome:
+                return self._observed(state)
+            if keep_result and state.ending:
+                return self._found(Finding.STOPPING, "the copy is about to finish")
+            if not is_deleting(copy):
+                self._cluster.delete(self._kind.resource, copy, unchanged=keep_result)
+        if not self._released:
+            self._delete_requests()
+        finished = state is not None and state.outcome is not None
+        if self._order.copy_uid and not finished and (live := self._stop_pods()):
+            return self._found(Finding.STOPPING, f"{live} of its pods have yet to stop")
+        return self._found(Finding.CLEAN)
+
+    def _ensure_requests(self) -> Answer:
+        wanted = {request["metadata"]["name"]: request for request in self._order.requests}
+        held = {name: self._unclaimed_or_own(PROVISIONING_REQUESTS, name) for name in wanted}
+        present = [request for request in held.values() if request]
+        if len(present) < len(wanted) and self._requested:
+            # Made again under the same name, it could inherit the old one's answer.
+            return REQUEST_DELETED
+        if len(present) < len(wanted) or not wanted:
+            self._check_job_can_land()
+            for template in self._order.templates:
+                self._create_template(template)
+            present += [self._create_request(wanted[name]) for name in held if not held[name]]
+        self._requested = True
+        return min(map(read_answer, present), default=Answer(Progress.PROVISIONED))
+
+    def _check_job_can_land(self) -> None:
+        namespace = self._cluster.get(NAMESPACES, "", self._owner.namespace)
+        if namespace is None or is_deleting(namespace):
+            raise _ObstacleError(
+                "MissingNamespace", f"it has no namespace {self._owner.namespace}; create it there"
+            )
+        self._unclaimed_or_own(self._kind.resource, self._order.job_name)
+
+    def _create_template(self, template: Obj) -> None:
+        try:
+            self._cluster.create(POD_TEMPLATES, template)
+        except ConflictError:
+            self._unclaimed_or_own(POD_TEMPLATES, template["metadata"]["name"])
+
+    def _create_request(self, request: Obj) -> Obj:
+        try:
+            return self._cluster.create(PROVISIONING_REQUESTS, request)
+        except NotFoundError:
+            raise _ObstacleError(
+                "MissingCRD", "it has no ProvisioningRequest CRD; install it there"
+            ) from None
+
+    def _delete_requests(self) -> None:
+        # Requests first: the autoscaler fails a booking whose template has gone.
+        for resource in (PROVISIONING_REQUESTS, POD_TEMPLATES):
+            for index in range(self._order.pod_sets):
+                obj = self._own(resource, self._owner.object_name(index))
+                if obj and not is_deleting(obj):
+                    self._cluster.delete(resource, obj)
+        # A withdrawal looks every time, since a slow worker may still be creating.
+        self._released = self._order.verb is Verb.START
+
+    def _unsuspend(self, copy: Obj) -> Obj:
+        return self._patch_copy(copy, self._kind.run_patch(copy, running=True), "uid")
+
+    def _renew_lease(self, copy: Obj) -> Obj:
+        until = self._order.lease_until
+        patch = self._kind.lease_patch(copy, until) if until else None
+        return self._patch_copy(copy, patch, "uid", "resourceVersion")
+
+    def _patch_copy(self, copy: Obj, patch: Obj | None, *guards: str) -> Obj:
+        if patch is None:
+            return copy
+        guard = {"metadata": {field: copy["metadata"][field] for field in guards}}
+        return self._cluster.patch(
+            self._kind.resource, self._owner.namespace, self._order.job_name, patch | guard
+        )
+
+    def _stop_pods(self) -> int:
+        """How many pods still live. Those that no garbage collector has taken are deleted."""
+        earlier = self._previous
+        repeated = earlier.finding if earlier and earlier.revision == self._order.revision else None
+        if repeated is Finding.CLEAN:
+            return 0
+        pods = self._cluster.list(PODS, self._owner.namespace, label_selector(self._owner.labels))
+        live = [pod for pod in pods if is_live(pod)]
+        for pod in live:
+            if repeated is Finding.STOPPING and not is_deleting(pod):
+                self._cluster.delete(PODS, pod)
+        return len(live)
+
+    def _committed_copy(self) -> Obj | None:
+        copy = self._own(self._kind.resource, self._order.job_name)
+        if copy is None or copy["metadata"]["uid"] != self._order.copy_uid:
+            return None
+        return None if is_deleting(copy) and not self._kind.read(copy).outcome else copy
+
+    def _own(self, resource: Resource, name: str) -> Obj | None:
+        obj = self._cluster.get(resource, self._owner.namespace, name)
+        return obj if obj and self._owner.owns(obj) else None
+
+    def _unclaimed_or_own(self, resource: Resource, name: str) -> Obj | None:
+        obj = self._cluster.get(resource, self._owner.namespace, name)
+        if obj is None or self._owner.owns(obj):
+            return obj
+        other = Owner.of(obj)
+        ours = other is not None and other.installation == self._owner.installation
+        raise _ObstacleError(
+            "NameInUse",
+            f"an earlier {resource.kind} named {name} has yet to be swept from it"
+            if ours
+            else f"it has a {resource.kind} named {name} that is not Roadstead's; rename one",
+        )
+
+    def _answered(self, answer: Answer) -> Report:
+        return self._found(_FINDINGS[answer.progress], answer.message, reason=answer.reason)
+
+    def _observed(self, state: CopyState) -> Report:
+        if state.outcome:
+            finding = Finding.FINISHED
+        elif state.lease_expired:
+            finding = Finding.LEASE_EXPIRED
+        else:
+            finding = Finding.PODS_READY if state.pods_ready else Finding.PODS_NOT_READY
+        return self._found(finding, copy_state=state)
+
+    def _found(self, finding: Finding, message: str = "", **fields: Any) -> Report:
+        memory = {"requested": self._requested, "released": self._released}
+        return _report(self._assignment, finding, message, **memory, **fields)

@@ -1,0 +1,156 @@
+"""The clusters that one worker process serves, kept in step with the manager."""
+
+import threading
+import uuid
+from collections.abc import Collection
+
+import structlog
+
+from cluster_adapters.errors import ExplainedError
+from cluster_adapters.kube.client import KubeClient
+from cluster_adapters.kube.informer import Informer
+from cluster_adapters.kube.resources import SECRETS
+from workers.backlog import Backlog
+from workers.converge import converge, failure_report
+from workers.link import Link
+from workers.observer import Observer
+from workers.registry import WORKER_CLUSTERS, Registration
+from workers.settings import Settings
+from workers.worker_bus import WorkerBus
+
+log = structlog.get_logger()
+
+
+class ServedCluster:
+    def __init__(self, link: Link, bus: WorkerBus, settings: Settings, worker_id: str) -> None:
+        self.link = link
+        self._name = link.registration.name
+        self._bus = bus
+        self._backlog = Backlog(settings.calls_per_cluster, self._follow_order)
+        self._observer = Observer(
+            self._name,
+            lambda: self.link,
+            bus,
+            self._nudge_from_watch,
+            worker_id=worker_id,
+            interval=settings.probe_seconds,
+        )
+
+    def nudge(self, key: str) -> None:
+        if self._backlog.offer(key):
+            self._backlog.drain()
+
+    def stop(self) -> None:
+        self._backlog.close()
+        self._observer.stop()
+
+    def _nudge_from_watch(self, key: str) -> None:
+        # Not through Celery: a task lost with another worker would never be sent again.
+        if self._backlog.offer(key):
+            threading.Thread(target=self._backlog.drain, name=f"drain-{self._name}").start()
+
+    def _follow_order(self, key: str) -> None:
+        assignment = self._bus.assignment(self._name, key)
+        if assignment is None:
+            return
+        link = self.link
+        try:
+            if assignment.instruction.cluster_uid != link.registration.cluster_uid:
+                raise ExplainedError("the order is for another cluster of this name")
+            report = converge(assignment, link.client())
+        except ExplainedError as error:
+            report = failure_report(assignment, str(error))
+        log.debug("converged", cluster=self._name, key=key, finding=str(report.finding))
+        self._bus.publish(self._name, assignment.epoch, report)
+
+
+class Fleet:
+    """While the manager is away, the last known clusters stay served."""
+
+    def __init__(
+        self,
+        manager: KubeClient,
+        manager_uid: str,
+        bus: WorkerBus,
+        settings: Settings,
+        only: Collection[str],
+    ) -> None:
+        self._manager_uid = manager_uid
+        self._bus = bus
+        self._settings = settings
+        self._only = only
+        self._worker_id = uuid.uuid4().hex
+        self._served: dict[str, ServedCluster] = {}
+        self._changed = threading.Event()
+        self._stopped = False
+        self._lock = threading.Lock()
+        self._registrations = Informer(
+            manager, WORKER_CLUSTERS, Registration.of, lambda *_: self._changed.set()
+        )
+        self._secrets: Informer[dict[str, str]] = Informer(
+            manager,
+            SECRETS,
+            lambda secret: secret.get("data") or {},
+            lambda *_: self._changed.set(),
+            namespace=settings.namespace,
+        )
+
+    def start(self) -> None:
+        self._registrations.start()
+        self._secrets.start()
+        threading.Thread(target=self._follow_manager, name="fleet", daemon=True).start()
+
+    def stop(self) -> None:
+        self._registrations.stop()
+        self._secrets.stop()
+        with self._lock:
+            self._stopped = True
+            served, self._served = self._served, {}
+        for cluster in served.values():
+            cluster.stop()
+
+    def synced(self) -> bool:
+        return self._registrations.synced.is_set() and self._secrets.synced.is_set()
+
+    def names(self) -> set[str]:
+        return set(self._served)
+
+    def nudge(self, cluster: str, key: str) -> None:
+        if served := self._served.get(cluster):
+            served.nudge(key)
+
+    def _follow_manager(self) -> None:
+        self._registrations.synced.wait()
+        self._secrets.synced.wait()
+        while self._changed.wait():
+            self._changed.clear()
+            with self._lock:
+                if self._stopped:
+                    return
+                self._served = self._updated()
+
+    def _updated(self) -> dict[str, ServedCluster]:
+        served = {
+            registration.name: self._serve(registration)
+            for registration in self._registrations.values()
+            if not self._only or registration.name in self._only
+        }
+        for name in self._served.keys() - served.keys():
+            log.info("no longer serving", cluster=name)
+            self._served[name].stop()
+            self._served[name].link.close()
+        return served
+
+    def _serve(self, registration: Registration) -> ServedCluster:
+        secret = self._secrets.get(self._settings.namespace, registration.secret_name)
+        served = self._served.get(registration.name)
+        if served and (served.link.registration, served.link.secret_data) == (registration, secret):
+            return served
+        link = Link(registration, secret, self._settings.credential_plugins, self._manager_uid)
+        if served is None:
+            log.info("serving", cluster=registration.name)
+            return ServedCluster(link, self._bus, self._settings, self._worker_id)
+        log.info("took new credentials", cluster=registration.name)
+        old, served.link = served.link, link
+        old.close()
+        return served

@@ -1,0 +1,144 @@
+"""The dispatcher's end of the bus: hold the epoch, store orders, nudge, read reports."""
+
+from collections.abc import Iterator, Mapping
+
+import structlog
+from kombu.exceptions import OperationalError
+from pydantic import ValidationError
+
+from workers.bus import Bus, BusError, Epoch, EpochLostError, cluster_key, task_queue
+from workers.celery_app import CONVERGE_TASK, make_app
+from workers.contract import UPSTREAM, Instruction, Order, Upstream
+from workers.settings import Settings
+
+log = structlog.get_logger()
+
+# With no worker taking them, repeated nudges must not pile up.
+_MAX_QUEUE_FOR_REPEATS = 1000
+
+_OPEN = """
+local held = live_epoch()
+if held then
+  local installation, term = string.match(held, '^([^:]*):([^:]*)')
+  if installation ~= ARGV[3] then return 'foreign' end
+  if tonumber(term) > tonumber(ARGV[4]) then return 'lost' end
+end
+redis.call('SET', KEYS[1], ARGV[1], 'PXAT', ARGV[2])
+return live_epoch() == ARGV[1] and 'ok' or 'lost'
+"""
+_EXTEND = "return live_epoch() == ARGV[1] and redis.call('PEXPIREAT', KEYS[1], ARGV[2]) or 0"
+_CLOSE = "if live_epoch() == ARGV[1] then redis.call('DEL', KEYS[1]) end"
+_PUT = """
+if live_epoch() ~= ARGV[1] then return -1 end
+if redis.call('HGET', KEYS[2], ':epoch') ~= ARGV[1] then
+  redis.call('UNLINK', KEYS[2])
+  redis.call('HSET', KEYS[2], ':epoch', ARGV[1])
+end
+local key = ARGV[2]
+if tonumber(redis.call('HGET', KEYS[2], key .. ':revision') or 0) <= tonumber(ARGV[3]) then
+  redis.call('HSET', KEYS[2], key, ARGV[5], key .. ':revision', ARGV[3], key .. ':serial', ARGV[4])
+end
+return redis.call('LLEN', KEYS[3])
+"""
+_DROP = """
+if live_epoch() ~= ARGV[1] then return -1 end
+local key = ARGV[2]
+return redis.call('HDEL', KEYS[2], key, key .. ':revision', key .. ':serial', key .. ':report')
+"""
+_FORGET = "if live_epoch() == ARGV[1] then redis.call('UNLINK', KEYS[2], KEYS[3], KEYS[4]) end"
+
+
+class LeaderBus(Bus):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self._celery = make_app(settings)
+
+    def clock(self) -> tuple[str, float]:
+        """Redis's run_id and its own time."""
+        with self._explained():
+            info = self._redis.info("server")
+            seconds, microseconds = self._redis.time()
+        return str(info["run_id"]), seconds + microseconds / 1e6
+
+    def open_epoch(self, epoch: Epoch, until: float) -> None:
+        """`until` is in Redis's time, so a leader that was paused opens an epoch already over."""
+        answer = self._run(_OPEN, [], str(epoch), int(until * 1000), epoch.installation, epoch.term)
+        if answer == "foreign":
+            raise BusError(
+                f"Redis at {self._address} serves another Roadstead installation. "
+                "Give each its own database number in ROADSTEAD_REDIS_URL."
+            )
+        if answer != "ok":
+            raise EpochLostError("a later leader holds the bus")
+
+    def extend_epoch(self, epoch: Epoch, until: float) -> bool:
+        return bool(self._run(_EXTEND, [], str(epoch), int(until * 1000)))
+
+    def close_epoch(self, epoch: Epoch) -> None:
+        self._run(_CLOSE, [], str(epoch))
+
+    def send(self, epoch: Epoch, cluster: str, instruction: Instruction, *, repeat: bool) -> None:
+        """Stores the order, then nudges the cluster's workers with a task that names its key."""
+        serial = instruction.owner.serial if isinstance(instruction, Order) else 0
+        queued = self._under_epoch(
+            _PUT,
+            [cluster_key(cluster, "orders"), task_queue(cluster)],
+            epoch,
+            instruction.key,
+            instruction.revision,
+            serial,
+            instruction.model_dump_json(),
+        )
+        if repeat and queued > _MAX_QUEUE_FOR_REPEATS:
+            return
+        with self._explained():
+            try:
+                self._celery.send_task(
+                    CONVERGE_TASK,
+                    (cluster, instruction.key),
+                    queue=task_queue(cluster),
+                    ignore_result=True,
+                    retry=False,
+                )
+            except OperationalError:
+                raise ConnectionError from None
+
+    def drop(self, epoch: Epoch, cluster: str, key: str) -> None:
+        self._under_epoch(_DROP, [cluster_key(cluster, "orders")], epoch, key)
+
+    def forget_cluster(self, epoch: Epoch, cluster: str) -> None:
+        keys = [cluster_key(cluster, name) for name in ("orders", "reports", "tasks")]
+        self._run(_FORGET, keys, str(epoch))
+
+    def receive(
+        self, epoch: Epoch, cursors: dict[str, str], seconds: float
+    ) -> Iterator[tuple[str, Upstream]]:
+        """Each cluster's messages of this epoch after its cursor, which moves on."""
+        clusters = {cluster_key(cluster, "reports"): cluster for cluster in cursors}
+        with self._explained():
+            streams = self._redis.xread(
+                {stream: cursors[cluster] for stream, cluster in clusters.items()},
+                count=500,
+                block=int(seconds * 1000),
+            )
+        for stream, entries in streams or []:
+            cluster = clusters[stream]
+            for entry_id, fields in entries:
+                cursors[cluster] = entry_id
+                if fields.get("epoch") != str(epoch):
+                    continue
+                try:
+                    yield cluster, UPSTREAM.validate_json(fields.get("body", ""))
+                except ValidationError:
+                    log.warning("dropped an unreadable report", cluster=cluster)
+
+    def trim(self, cursors: Mapping[str, str]) -> None:
+        with self._explained():
+            for cluster, cursor in cursors.items():
+                self._redis.xtrim(cluster_key(cluster, "reports"), minid=cursor)
+
+    def _under_epoch(self, script: str, keys: list[str], epoch: Epoch, *args: str | int) -> int:
+        answer = int(self._run(script, keys, str(epoch), *args))
+        if answer < 0:
+            raise EpochLostError("the epoch has ended")
+        return answer

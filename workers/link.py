@@ -1,0 +1,79 @@
+"""A worker's connection to one registered cluster."""
+
+import base64
+import math
+import time
+from collections.abc import Collection
+
+from cluster_adapters.errors import ExplainedError
+from cluster_adapters.identity import cluster_uid
+from cluster_adapters.kube.client import KubeClient
+from cluster_adapters.kube.kubeconfig import parse_stored_kubeconfig
+from workers.registry import Registration
+
+CALL_TIMEOUT = 10.0
+PROBE_TIMEOUT = 4.0
+_IDENTITY_LIFETIME = 30.0
+
+
+class BadKubeconfigError(ExplainedError):
+    """The cluster's Secret is missing, or holds nothing usable."""
+
+
+class WrongClusterError(ExplainedError):
+    """The kubeconfig leads to another cluster than the registered one."""
+
+
+class Link:
+    """Fixed for one registration and one content of its Secret; a change makes a new link."""
+
+    def __init__(
+        self,
+        registration: Registration,
+        secret_data: dict[str, str] | None,
+        plugins: Collection[str],
+        manager_uid: str,
+    ) -> None:
+        self.registration = registration
+        self.secret_data = secret_data
+        self._manager_uid = manager_uid
+        self._verified_at = -math.inf
+        self._client: KubeClient | None = None
+        self._problem = ""
+        try:
+            self._client = open_stored_client(registration, secret_data, plugins)
+        except ExplainedError as error:
+            self._problem = str(error)
+
+    def client(self, *, probe: bool = False) -> KubeClient:
+        """The client, once it is known to lead to the registered cluster."""
+        if self._client is None:
+            raise BadKubeconfigError(self._problem)
+        if probe or time.monotonic() - self._verified_at > _IDENTITY_LIFETIME:
+            found = cluster_uid(self._client, PROBE_TIMEOUT)
+            if found != self.registration.cluster_uid or found == self._manager_uid:
+                self._verified_at = -math.inf
+                which = "the manager itself" if found == self._manager_uid else "another cluster"
+                raise WrongClusterError(
+                    f"its kubeconfig leads to {which}. Restore the Secret, or remove the cluster."
+                )
+            self._verified_at = time.monotonic()
+        return self._client
+
+    def close(self) -> None:
+        if self._client:
+            self._client.close()
+
+
+def open_stored_client(
+    registration: Registration, secret_data: dict[str, str] | None, plugins: Collection[str]
+) -> KubeClient:
+    source = f"Secret {registration.secret_name}"
+    encoded = (secret_data or {}).get(registration.secret_key)
+    if encoded is None:
+        raise BadKubeconfigError(
+            f"{source} is missing, or has no key {registration.secret_key}. "
+            f"Run `roadstead cluster add {registration.name}` again."
+        )
+    config = parse_stored_kubeconfig(base64.b64decode(encoded), source, plugins)
+    return KubeClient(config, timeout=CALL_TIMEOUT, agent="roadstead-worker")

@@ -1,0 +1,155 @@
+"""One worker at a time watches and probes each cluster, and reports strays."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable
+
+import structlog
+
+from cluster_adapters.errors import ExplainedError
+from cluster_adapters.kube.client import KubeClient
+from cluster_adapters.kube.errors import ApiError, ForbiddenError, NotFoundError, UnauthorizedError
+from cluster_adapters.kube.resources import PROVISIONING_REQUESTS, Resource
+from workers.bus import BusError, Epoch
+from workers.contract import MAX_MESSAGE_LENGTH, Health, Probe, Strays
+from workers.link import PROBE_TIMEOUT, BadKubeconfigError, Link, WrongClusterError
+from workers.watches import Watches
+from workers.worker_bus import WorkerBus
+
+log = structlog.get_logger()
+
+MAX_STRAYS = 500
+_VERSION_LIFETIME = 600.0
+
+
+class Observer:
+    def __init__(
+        self,
+        cluster: str,
+        link: Callable[[], Link],
+        bus: WorkerBus,
+        nudge: Callable[[str], None],
+        *,
+        worker_id: str,
+        interval: float,
+    ) -> None:
+        self._cluster = cluster
+        self._link = link
+        self._bus = bus
+        self._nudge = nudge
+        self._worker_id = worker_id
+        self._interval = interval
+        self._watches: Watches | None = None
+        self._caught_up = False
+        self._probed_at: float | None = None
+        self._version: str | None = None
+        self._version_read_at = 0.0
+        self._stopped = threading.Event()
+        threading.Thread(target=self._run, name=f"observe-{cluster}", daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+        with contextlib.suppress(BusError):
+            self._bus.resign_observer(self._cluster, self._worker_id)
+
+    def _run(self) -> None:
+        while not self._stopped.is_set():
+            try:
+                self._tick()
+            except BusError:
+                self._probed_at = None
+            except Exception:
+                log.exception("observing failed", cluster=self._cluster)
+            self._stopped.wait(self._interval)
+        self._unwatch()
+
+    def _tick(self) -> None:
+        seat_seconds = 2 * self._interval + PROBE_TIMEOUT
+        if not self._bus.claim_observer(self._cluster, self._worker_id, seat_seconds):
+            self._probed_at = None
+            self._unwatch()
+            return
+        epoch = self._bus.live_epoch()
+        if epoch is None:
+            self._probed_at = None
+            return
+        self._bus.publish(self._cluster, str(epoch), self._probe(epoch))
+        if self._watches and self._watches.synced():
+            self._catch_up()
+            self._report_strays(self._watches, epoch)
+
+    def _probe(self, epoch: Epoch) -> Probe:
+        since = self._probed_at or time.monotonic()
+        health, message, objects = Health.READY, "", None
+        try:
+            watches = self._watch(self._link().client(probe=True), epoch)
+            if failure := watches.failure():
+                health, message = _watch_health(*failure)
+            elif watches.synced():
+                objects = len(watches.objects()) + watches.live_pods()
+        except ExplainedError as error:
+            health, message = _health_of(error), str(error)
+            if health in (Health.BAD_KUBECONFIG, Health.WRONG_CLUSTER):
+                self._unwatch()
+        self._probed_at = time.monotonic()
+        return Probe(
+            health=health,
+            message=message[:MAX_MESSAGE_LENGTH],
+            # A worker that was paused has observed nothing meanwhile.
+            covers=min(self._probed_at - since, self._interval + 2 * PROBE_TIMEOUT),
+            server_version=self._version,
+            objects=objects,
+        )
+
+    def _watch(self, client: KubeClient, epoch: Epoch) -> Watches:
+        watches = self._watches
+        if not watches or (watches.client, watches.installation) != (client, epoch.installation):
+            self._unwatch()
+            watches = self._watches = Watches(client, epoch.installation, self._nudge)
+        if not self._version or time.monotonic() - self._version_read_at > _VERSION_LIFETIME:
+            self._version = client.call("GET", "/version", timeout=PROBE_TIMEOUT).get("gitVersion")
+            self._version_read_at = time.monotonic()
+        return watches
+
+    def _unwatch(self) -> None:
+        if self._watches:
+            self._watches.stop()
+        self._watches, self._caught_up = None, False
+
+    def _catch_up(self) -> None:
+        """Whatever was deleted while nobody watched has left no event."""
+        if not self._caught_up:
+            for key in self._bus.order_keys(self._cluster):
+                self._nudge(key)
+            self._caught_up = True
+
+    def _report_strays(self, watches: Watches, epoch: Epoch) -> None:
+        objects = watches.objects()
+        uids = sorted({obj.owner.workload_uid for obj in objects})
+        ordered = self._bus.ordered_serials(self._cluster, uids)
+        strays = [obj for obj in objects if ordered.get(obj.owner.workload_uid) != obj.owner.serial]
+        if strays and not watches.failure():
+            self._bus.publish(self._cluster, str(epoch), Strays(strays=strays[:MAX_STRAYS]))
+
+
+def _health_of(error: ExplainedError) -> Health:
+    if isinstance(error, BadKubeconfigError):
+        return Health.BAD_KUBECONFIG
+    if isinstance(error, WrongClusterError):
+        return Health.WRONG_CLUSTER
+    if isinstance(error, UnauthorizedError | ForbiddenError):
+        return Health.UNAUTHORIZED
+    if isinstance(error, ApiError) and error.code == 429:
+        return Health.THROTTLED
+    return Health.UNREACHABLE
+
+
+def _watch_health(resource: Resource, error: ExplainedError) -> tuple[Health, str]:
+    if isinstance(error, NotFoundError) and resource is PROVISIONING_REQUESTS:
+        return Health.MISSING_CRD, "it has no ProvisioningRequest CRD; install it there"
+    if _health_of(error) is Health.THROTTLED:
+        return Health.THROTTLED, str(error)
+    if isinstance(error, ForbiddenError):
+        return Health.MISSING_RIGHTS, str(error)
+    return Health.WATCH_STALLED, f"probes pass, but the watch of {resource.plural} fails: {error}"

@@ -1,0 +1,99 @@
+"""What both services need to run: logs, start-up checks and health endpoints."""
+
+import logging
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any, TypeVar
+
+import structlog
+
+from cluster_adapters.backoff import Backoff
+from cluster_adapters.errors import ExplainedError
+from cluster_adapters.kube.errors import UnreachableError
+from workers.bus import BusError
+from workers.settings import Settings
+
+T = TypeVar("T")
+Check = Callable[[], str | None]
+"""Returns what is wrong, or None."""
+
+log = structlog.get_logger()
+
+_START_UP_PATIENCE = 10.0
+
+
+def configure_logging(settings: Settings) -> None:
+    level = logging.getLevelNamesMapping()[settings.log_level.upper()]
+    renderer: Any = (
+        structlog.processors.JSONRenderer()
+        if settings.log_format == "json"
+        # The rich formatter would print local variables, credentials among them.
+        else structlog.dev.ConsoleRenderer(
+            colors=sys.stderr.isatty(), exception_formatter=structlog.dev.plain_traceback
+        )
+    )
+    common: list[Any] = [
+        structlog.processors.add_log_level,
+        structlog.processors.TimeStamper(fmt="iso"),
+        structlog.processors.format_exc_info,
+    ]
+    structlog.configure(
+        processors=[*common, renderer],
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+    )
+    handler = logging.StreamHandler()
+    handler.setFormatter(
+        structlog.stdlib.ProcessorFormatter(processor=renderer, foreign_pre_chain=common)
+    )
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    # Celery logs a traceback for every try while Redis is away; the workers say it once.
+    logging.getLogger("celery.worker.consumer").setLevel(logging.CRITICAL)
+
+
+def patiently(call: Callable[[], T]) -> T:
+    """Rides out a peer that is starting at the same moment, then fails with its explanation."""
+    backoff, deadline = Backoff(first=0.2, most=1.0), time.monotonic() + _START_UP_PATIENCE
+    while True:
+        try:
+            return call()
+        except (BusError, UnreachableError):
+            if time.monotonic() > deadline:
+                raise
+        time.sleep(backoff.next())
+
+
+def serve_health(settings: Settings, default_port: int, checks: Mapping[str, Check]) -> None:
+    class Handler(BaseHTTPRequestHandler):
+        timeout = 5
+
+        def do_GET(self) -> None:
+            check = checks.get(self.path.partition("?")[0])
+            problem = check() if check else f"only {', '.join(checks)} are served"
+            body = f"{problem or 'ok'}\n".encode()
+            self.send_response(404 if check is None else 503 if problem else 200)
+            self.send_header("Content-Type", "text/plain; charset=utf-8")
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, format: str, *args: Any) -> None:
+            """Probes come every few seconds, and are not worth a line each."""
+
+    ports = [default_port, 0] if settings.http_port is None else [settings.http_port]
+    for port in ports:
+        try:
+            server = ThreadingHTTPServer((settings.http_host, port), Handler)
+        except OSError as error:
+            failure = error.strerror
+            continue
+        threading.Thread(target=server.serve_forever, args=(60,), name="http", daemon=True).start()
+        log.info("serving health", url=f"http://{settings.http_host}:{server.server_port}")
+        return
+    raise ExplainedError(
+        f"Cannot listen on {settings.http_host}:{ports[0]}: {failure}. "
+        "Set ROADSTEAD_HTTP_PORT to another port, or to 0 for any."
+    )

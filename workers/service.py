@@ -1,0 +1,112 @@
+"""`roadstead worker`: a Celery worker whose queues follow the registered clusters."""
+
+import time
+import warnings
+from collections.abc import Collection
+from typing import Any
+
+import structlog
+from celery import bootsteps, signals
+
+from cluster_adapters.kube.client import KubeClient
+from workers.bus import BusError, task_queue
+from workers.celery_app import CONVERGE_TASK, make_app
+from workers.fleet import Fleet
+from workers.runtime import serve_health
+from workers.settings import Settings
+from workers.worker_bus import WorkerBus
+
+log = structlog.get_logger()
+
+DEFAULT_PORT = 8081
+# Threads are made on demand. This only has to exceed clusters times their cap.
+_MAX_THREADS = 2048
+_FOLLOW_SECONDS = 0.25
+_STALL_SECONDS = 60.0
+
+
+def run_worker(
+    manager: KubeClient, manager_uid: str, bus: WorkerBus, settings: Settings, only: Collection[str]
+) -> None:
+    fleet = Fleet(manager, manager_uid, bus, settings, only)
+    queues = _Queues(fleet, bus)
+    app = make_app(settings)
+    app.set_current()
+
+    def converge(cluster: str, key: str) -> None:
+        fleet.nudge(cluster, key)
+
+    app.task(name=CONVERGE_TASK)(converge)
+    app.steps["consumer"].add(queues.bootstep())
+    # Any receiver at all keeps Celery from replacing the logging set-up.
+    signals.setup_logging.connect(lambda **_: None, weak=False)
+    signals.worker_shutting_down.connect(lambda **_: fleet.stop(), weak=False)
+    warnings.filterwarnings("ignore", message=".*superuser privileges")
+
+    serve_health(settings, DEFAULT_PORT, {"/healthz": queues.stalled, "/readyz": queues.unready})
+    fleet.start()
+    try:
+        app.Worker(
+            pool="threads",
+            concurrency=_MAX_THREADS,
+            quiet=True,
+            redirect_stdouts=False,
+            without_gossip=True,
+            without_mingle=True,
+            without_heartbeat=True,
+        ).start()
+    finally:
+        fleet.stop()
+
+
+class _Queues:
+    """Adds and removes Celery queues from inside the consumer's own loop."""
+
+    def __init__(self, fleet: Fleet, bus: WorkerBus) -> None:
+        self._fleet = fleet
+        self._bus = bus
+        self._consumed: set[str] = set()
+        self._timer: Any = None
+        self._beat = time.monotonic()
+
+    def bootstep(self) -> Any:
+        members = {
+            "requires": ("celery.worker.consumer.tasks:Tasks",),
+            "start": lambda _, consumer: self._connected(consumer),
+            "stop": lambda _, consumer: self._disconnected(),
+        }
+        return type("FollowFleet", (bootsteps.StartStopStep,), members)
+
+    def stalled(self) -> str | None:
+        stuck = self._timer and time.monotonic() - self._beat > _STALL_SECONDS
+        return "the task loop has stalled" if stuck else None
+
+    def unready(self) -> str | None:
+        try:
+            self._bus.ping()
+        except BusError as error:
+            return str(error)
+        if not self._fleet.synced():
+            return "the manager's WorkerClusters and Secrets have not been read yet"
+        return self.stalled() if self._timer else "not consuming tasks"
+
+    def _connected(self, consumer: Any) -> None:
+        log.info("taking tasks from Redis")
+        self._beat = time.monotonic()
+        self._timer = consumer.timer.call_repeatedly(_FOLLOW_SECONDS, self._follow, (consumer,))
+
+    def _disconnected(self) -> None:
+        if self._timer:
+            log.info("no longer taking tasks from Redis")
+            self._timer.cancel()
+        self._timer = None
+
+    def _follow(self, consumer: Any) -> None:
+        self._beat = time.monotonic()
+        wanted = self._fleet.names()
+        for cluster in wanted - self._consumed:
+            consumer.add_task_queue(task_queue(cluster))
+            self._consumed.add(cluster)
+        for cluster in self._consumed - wanted:
+            consumer.cancel_task_queue(task_queue(cluster))
+            self._consumed.discard(cluster)

@@ -1,0 +1,116 @@
+"""Watches our objects on one cluster, and says which Workloads need another look."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from cluster_adapters import names
+from cluster_adapters.kinds.base import JobKind
+from cluster_adapters.kinds.registry import KINDS
+from cluster_adapters.kube.client import KubeClient
+from cluster_adapters.kube.errors import KubeError
+from cluster_adapters.kube.informer import Informer
+from cluster_adapters.kube.objects import Key, Obj, is_deleting, labels_of
+from cluster_adapters.kube.resources import POD_TEMPLATES, PODS, PROVISIONING_REQUESTS, Resource
+from cluster_adapters.ownership import Owner
+from cluster_adapters.pods import is_live
+from cluster_adapters.provisioning import Progress, read_answer
+from workers.contract import Stray
+
+# A watch that has died silently is noticed when it outlives this.
+_WATCH_SECONDS = 20
+
+
+@dataclass(frozen=True)
+class Sighting:
+    ref: Stray
+    news: object
+    """What a report could be made of; None while the object is just as we created it."""
+
+
+class Watches:
+    """The caches only prompt reads. No report is ever made from them."""
+
+    def __init__(self, client: KubeClient, installation: str, nudge: Callable[[str], None]) -> None:
+        self.client = client
+        self.installation = installation
+        self._nudge = nudge
+        self._with_copy: set[str] = set()
+        selector = f"{names.INSTALLATION_LABEL}={installation}"
+        watch = partial(Informer, client, selector=selector, watch_seconds=_WATCH_SECONDS)
+        self._objects: list[Informer[Sighting]] = [
+            watch(PROVISIONING_REQUESTS, _request, self._request_changed),
+            watch(POD_TEMPLATES, partial(_sighting, POD_TEMPLATES, None)),
+            *(
+                watch(kind.resource, partial(_copy, kind), self._copy_changed)
+                for kind in KINDS.values()
+            ),
+        ]
+        self._pods: Informer[str] = watch(PODS, _live_pod, self._pod_changed)
+        self._informers: list[Informer[Sighting] | Informer[str]] = [*self._objects, self._pods]
+        for informer in self._informers:
+            informer.start()
+
+    def stop(self) -> None:
+        for informer in self._informers:
+            informer.stop()
+
+    def synced(self) -> bool:
+        return all(informer.synced.is_set() for informer in self._informers)
+
+    def failure(self) -> tuple[Resource, KubeError] | None:
+        failures = ((informer.resource, informer.failure) for informer in self._informers)
+        return next(((resource, error) for resource, error in failures if error), None)
+
+    def objects(self) -> list[Stray]:
+        return [sighting.ref for informer in self._objects for sighting in informer.values()]
+
+    def live_pods(self) -> int:
+        return len(self._pods.values())
+
+    def _request_changed(self, _: Key, old: Sighting | None, new: Sighting | None) -> None:
+        if new is None or (old.news if old else None) != new.news:
+            self._nudge_owners(old, new)
+
+    def _copy_changed(self, key: Key, old: Sighting | None, new: Sighting | None) -> None:
+        if old:
+            self._with_copy.discard(old.ref.owner.workload_uid)
+        if new:
+            self._with_copy.add(new.ref.owner.workload_uid)
+        if new is None or (old and old.ref != new.ref):
+            self._nudge_owners(old, new)
+        else:
+            self._request_changed(key, old, new)
+
+    def _pod_changed(self, _: Key, old: str | None, new: str | None) -> None:
+        # While the copy exists, its status tells of its pods.
+        if old and not new and old not in self._with_copy:
+            self._nudge(old)
+
+    def _nudge_owners(self, *sightings: Sighting | None) -> None:
+        for uid in {sighting.ref.owner.workload_uid for sighting in sightings if sighting}:
+            self._nudge(uid)
+
+
+def _sighting(resource: Resource, news: object, obj: Obj) -> Sighting | None:
+    owner, metadata = Owner.of(obj), obj["metadata"]
+    if owner is None:
+        return None
+    stray = Stray(kind=resource.full_name, name=metadata["name"], uid=metadata["uid"], owner=owner)
+    return Sighting(stray, news)
+
+
+def _request(obj: Obj) -> Sighting | None:
+    answer = read_answer(obj)
+    news = None if answer.progress is Progress.UNANSWERED else answer
+    return _sighting(PROVISIONING_REQUESTS, news, obj)
+
+
+def _copy(kind: JobKind, obj: Obj) -> Sighting | None:
+    state = kind.read(obj)
+    noteworthy = state.started or state.outcome or is_deleting(obj)
+    return _sighting(kind.resource, (state, is_deleting(obj)) if noteworthy else None, obj)
+
+
+def _live_pod(pod: Obj) -> str | None:
+    return labels_of(pod).get(names.WORKLOAD_UID_LABEL) if is_live(pod) else None
