@@ -1,0 +1,132 @@
+"""The manager's objects as the controllers see them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Protocol, TypeVar
+
+from cluster_adapters.kinds.base import JobKind
+from cluster_adapters.kinds.registry import KINDS
+from cluster_adapters.kube.objects import Key, Obj, labels_of
+from cluster_adapters.kube.resources import (
+    LIMIT_RANGES,
+    NAMESPACES,
+    PRIORITY_CLASSES,
+    RUNTIME_CLASSES,
+    Resource,
+)
+from dispatcher.api.cluster import WorkerCluster
+from dispatcher.api.queues import GlobalQueue, LocalQueue, ResourceFlavor, WorkloadPriorityClass
+from dispatcher.api.workload import Workload, workload_name
+from dispatcher.core.facts import ClusterView
+from dispatcher.core.intake import DEFAULT_PRIORITY_CLASS, Defaults, queue_names
+from dispatcher.core.queueing import QueueFacts
+
+T = TypeVar("T")
+T_co = TypeVar("T_co")
+
+_UID_LENGTH = 36
+
+
+class Cache(Protocol[T]):
+    def get(self, namespace: str, name: str) -> T | None: ...
+
+    def values(self) -> list[T]: ...
+
+    def remember(self, obj: Obj) -> None: ...
+
+
+class CacheFactory(Protocol):
+    def __call__(self, resource: Resource, parse: Callable[[Obj], T | None]) -> Cache[T]: ...
+
+
+@dataclass(frozen=True)
+class Settled:
+    """What is derived from the small caches; replaced whole when one of them changes."""
+
+    flavors: Mapping[str, ResourceFlavor] = field(default_factory=dict)
+    limit_ranges: Mapping[str, list[Obj]] = field(default_factory=dict)
+    runtime_classes: Mapping[str, Obj] = field(default_factory=dict)
+    pod_priorities: Mapping[str, int] = field(default_factory=dict)
+    workload_priorities: Mapping[str, int] = field(default_factory=dict)
+
+
+class Caches:
+    def __init__(self, cache: CacheFactory) -> None:
+        self.workloads = cache(Workload.resource, Workload.model_validate)
+        self.jobs = {kind: cache(kind.resource, _if_addressed(kind)) for kind in KINDS.values()}
+        self.clusters = cache(WorkerCluster.resource, WorkerCluster.model_validate)
+        self.global_queues = cache(GlobalQueue.resource, GlobalQueue.model_validate)
+        self.local_queues = cache(LocalQueue.resource, LocalQueue.model_validate)
+        self._flavors = cache(ResourceFlavor.resource, ResourceFlavor.model_validate)
+        self._priorities = cache(
+            WorkloadPriorityClass.resource, WorkloadPriorityClass.model_validate
+        )
+        self._namespaces = cache(NAMESPACES, labels_of)
+        self._limit_ranges = cache(LIMIT_RANGES, dict)
+        self._runtime_classes = cache(RUNTIME_CLASSES, dict)
+        self._pod_priorities = cache(PRIORITY_CLASSES, dict)
+        self.settled = Settled()
+        self.views: Mapping[str, ClusterView] = {}
+
+    def settle(self) -> None:
+        limit_ranges: dict[str, list[Obj]] = {}
+        for limit_range in self._limit_ranges.values():
+            limit_ranges.setdefault(limit_range["metadata"]["namespace"], []).append(limit_range)
+        classes = self._pod_priorities.values()
+        pod_priorities = {c["metadata"]["name"]: c.get("value", 0) for c in classes}
+        if defaults := [c.get("value", 0) for c in classes if c.get("globalDefault")]:
+            pod_priorities[DEFAULT_PRIORITY_CLASS] = min(defaults)
+        self.settled = Settled(
+            flavors={flavor.name: flavor for flavor in self._flavors.values()},
+            limit_ranges=limit_ranges,
+            runtime_classes={c["metadata"]["name"]: c for c in self._runtime_classes.values()},
+            pod_priorities=pod_priorities,
+            workload_priorities={c.name: c.value for c in self._priorities.values()},
+        )
+
+    def job_of(self, key: Key) -> tuple[JobKind, Obj] | None:
+        """The job that a Workload of this name stands for."""
+        for kind, jobs in self.jobs.items():
+            job = jobs.get(key[0], key[1][: -_UID_LENGTH - 1])
+            if job and workload_key(job) == key:
+                return kind, job
+        return None
+
+    def queue_name(self, job: Obj) -> str:
+        """The first of the job's queue labels that names a LocalQueue, else just the first."""
+        named, namespace = queue_names(job), job["metadata"]["namespace"]
+        known = (name for name in named if self.local_queues.get(namespace, name))
+        return next(known, named[0] if named else "")
+
+    def defaults(self, namespace: str) -> Defaults:
+        settled = self.settled
+        return Defaults(
+            settled.limit_ranges.get(namespace, ()),
+            settled.runtime_classes,
+            settled.pod_priorities,
+            settled.workload_priorities,
+        )
+
+    def queue_facts(self, namespace: str, queue_name: str) -> QueueFacts:
+        local = self.local_queues.get(namespace, queue_name)
+        return QueueFacts(
+            namespace=namespace,
+            namespace_labels=self._namespaces.get("", namespace) or {},
+            local_queue=local,
+            global_queue=self.global_queues.get("", local.spec.target) if local else None,
+            flavors=self.settled.flavors,
+        )
+
+
+def workload_key(job: Obj) -> Key:
+    metadata = job["metadata"]
+    return metadata["namespace"], workload_name(metadata["name"], metadata["uid"])
+
+
+def is_addressed(kind: JobKind, job: Obj) -> bool:
+    return kind.is_ours(job) or bool(queue_names(job))
+
+
+def _if_addressed(kind: JobKind) -> Callable[[Obj], Obj | None]:
+    # A label selector cannot say "any of three labels", so other jobs are dropped here.
+    return lambda job: job if is_addressed(kind, job) else None

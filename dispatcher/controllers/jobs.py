@@ -1,0 +1,86 @@
+"""Keeps each job and its Workload in step: creation, edits, deletion and the mirror."""
+
+import contextlib
+
+from cluster_adapters import names
+from cluster_adapters.kinds.base import JobKind
+from cluster_adapters.kinds.registry import kind_for
+from cluster_adapters.kube.api import KubeApi
+from cluster_adapters.kube.errors import ConflictError
+from cluster_adapters.kube.objects import Key, Obj, is_deleting, key_of, labels_of
+from dispatcher.api.workload import Workload
+from dispatcher.controllers.caches import Caches, is_addressed, workload_key
+from dispatcher.core.intake import new_workload, spec_for
+
+
+class Jobs:
+    def __init__(self, manager: KubeApi, caches: Caches) -> None:
+        self._manager = manager
+        self._caches = caches
+
+    def create_workload(self, key: Key, kind: JobKind, cached: Obj) -> Workload | None:
+        if not self._needs_workload(kind, cached):
+            return None
+        # The cache may not know yet that the job has been cancelled, or has its result.
+        job = self._manager.get(kind.resource, *key_of(cached))
+        if job is None or workload_key(job) != key or not self._needs_workload(kind, job):
+            return None
+        spec = spec_for(kind, job, self._caches.queue_name(job), self._caches.defaults(key[0]))
+        # It has run before, and the record of where was removed by force: let a person decide.
+        spec.active = not (kind.is_ours(job) and kind.read(job).status.get("startTime"))
+        with contextlib.suppress(ConflictError):
+            return self.remember(self._manager.create(Workload.resource, new_workload(job, spec)))
+        return None
+
+    def delete_workload_if_job_is_gone(self, workload: Workload) -> None:
+        """There may be no garbage collector, and a real one can be slow."""
+        ref = workload.spec.job_ref
+        kind = kind_for(ref.api_version, ref.kind)
+        job = self._manager.get(kind.resource, workload.key[0], ref.name) if kind else None
+        if kind and job and workload_key(job) == workload.key and is_addressed(kind, job):
+            self._caches.jobs[kind].remember(job)
+            if not is_deleting(job):
+                return
+        self._manager.delete(Workload.resource, {"metadata": workload.metadata.to_json()})
+
+    def refresh_workload(self, workload: Workload, kind: JobKind, job: Obj) -> Workload:
+        """Carries edits of the job over, and restores a finalizer that was taken off."""
+        old = workload.spec
+        defaults = self._caches.defaults(workload.key[0])
+        spec = spec_for(kind, job, self._caches.queue_name(job), defaults)
+        spec.active, spec.submit_order = old.active, old.submit_order
+        if workload.status.admission:
+            spec.queue_name = old.queue_name
+        finalizers = list(dict.fromkeys([*workload.metadata.finalizers, names.FINALIZER]))
+        if (spec, finalizers) == (old, workload.metadata.finalizers):
+            return workload
+        fields = {"clusters": None} | spec.to_json()
+        return self.patch_workload(workload, {"finalizers": finalizers}, fields)
+
+    def patch_workload(self, workload: Workload, metadata: Obj, spec: Obj) -> Workload:
+        patch = {"metadata": metadata | workload.guard(), "spec": spec}
+        return self.remember(self._manager.patch(Workload.resource, *workload.key, patch))
+
+    def set_running(self, kind: JobKind, job: Obj, running: bool) -> Obj:
+        if patch := kind.run_patch(job, running=running):
+            guard = {field: job["metadata"][field] for field in ("uid", "resourceVersion")}
+            job = self._manager.patch(kind.resource, *key_of(job), patch | {"metadata": guard})
+            self._caches.jobs[kind].remember(job)
+        return job
+
+    def write_status(self, kind: JobKind, job: Obj, status: Obj | None) -> None:
+        written = self._manager.replace(kind.resource, job | {"status": status}, "status")
+        self._caches.jobs[kind].remember(written)
+
+    def remember(self, obj: Obj) -> Workload:
+        self._caches.workloads.remember(obj)
+        return Workload.model_validate(obj)
+
+    def _needs_workload(self, kind: JobKind, job: Obj) -> bool:
+        if is_deleting(job) or kind.read(job).outcome:
+            return False
+        # Kueue's and KAI's labels are theirs, unless they name one of our queues.
+        queue = self._caches.local_queues.get(
+            job["metadata"]["namespace"], self._caches.queue_name(job)
+        )
+        return bool(queue or kind.is_ours(job) or names.QUEUE_LABEL in labels_of(job))

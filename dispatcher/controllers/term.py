@@ -1,0 +1,145 @@
+"""One spell as leader: the watches and threads that drive the controllers."""
+
+import contextlib
+import math
+import threading
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
+
+import structlog
+
+from cluster_adapters.backoff import Backoff
+from cluster_adapters.kube.client import KubeClient
+from cluster_adapters.kube.informer import Informer
+from cluster_adapters.kube.objects import Key, Obj
+from cluster_adapters.kube.resources import Resource
+from dispatcher.controllers.caches import Caches
+from dispatcher.controllers.wiring import Controllers, Wakers
+from dispatcher.controllers.workqueue import Reconcile, WorkQueue
+from workers.bus import BusError, Epoch
+from workers.leader_bus import LeaderBus
+
+T = TypeVar("T")
+
+log = structlog.get_logger()
+
+_WORKLOAD_THREADS = 8
+_READ_SECONDS = 0.5
+_TRIM_SECONDS = 10.0
+_STALL_SECONDS = 120.0
+
+
+class Term:
+    """Everything is listed afresh, so a new leader owes nothing to its own past."""
+
+    def __init__(
+        self,
+        manager: KubeClient,
+        bus: LeaderBus,
+        *,
+        installation: str,
+        namespace: str,
+        still_leading: Callable[[], bool],
+    ) -> None:
+        self._manager = manager
+        self._bus = bus
+        self._still_leading = still_leading
+        self._informers: list[Informer[Any]] = []
+        self._queues = {name: WorkQueue(name) for name in ("workloads", "clusters", "queues")}
+        self._begun = threading.Event()
+        self._stopped = threading.Event()
+        self.controllers = Controllers(
+            manager,
+            bus,
+            Caches(self._informer),
+            Wakers(*(queue.add for queue in self._queues.values())),
+            installation=installation,
+            namespace=namespace,
+            clock=time.time,
+        )
+        self._thread = threading.Thread(target=self._run, name="reports", daemon=True)
+        self._thread.start()
+
+    def stop(self, drain_seconds: float = 0.0) -> None:
+        self._stopped.set()
+        for informer in self._informers:
+            informer.stop()
+        for queue in self._queues.values():
+            queue.stop()
+        deadline = time.monotonic() + drain_seconds
+        for queue in self._queues.values():
+            queue.join(deadline)
+
+    def unready(self) -> str | None:
+        for informer in self._informers:
+            if informer.failure:
+                return f"cannot watch {informer.resource.full_name}: {informer.failure}"
+        return None if self._begun.is_set() else "still reading the manager"
+
+    def stalled(self) -> str | None:
+        if not self._thread.is_alive() and not self._stopped.is_set():
+            return "reports are no longer read"
+        stuck = [n for n, queue in self._queues.items() if queue.longest_in_hand() > _STALL_SECONDS]
+        return f"the {stuck[0]} controller is stuck" if stuck else None
+
+    def _informer(self, resource: Resource, parse: Callable[[Obj], T | None]) -> Informer[T]:
+        def changed(key: Key, old: T | None, new: T | None) -> None:
+            self.controllers.changed(resource, key, old, new)
+
+        self._informers.append(informer := Informer(self._manager, resource, parse, changed))
+        return informer
+
+    def _run(self) -> None:
+        for informer in self._informers:
+            informer.start()
+        for informer in self._informers:
+            while not informer.synced.wait(0.5):
+                if self._stopped.is_set():
+                    return
+        controllers = self.controllers
+        controllers.begin()
+        for name, reconcile, threads in (
+            ("workloads", controllers.workloads.reconcile, _WORKLOAD_THREADS),
+            ("clusters", controllers.clusters.reconcile, 2),
+            ("queues", controllers.queues.reconcile, 1),
+        ):
+            self._queues[name].start(partial(self._while_leading, reconcile), threads)
+        self._begun.set()
+        log.info("dispatching")
+        self._read_reports()
+
+    def _while_leading(self, reconcile: Reconcile, key: Key) -> float:
+        # After a pause this saves futile writes. Safety comes from compare-and-swap and the epoch.
+        return reconcile(key) if self._still_leading() else time.time() + 0.5
+
+    def _read_reports(self) -> None:
+        backoff, trimmed_at = Backoff(first=0.2, most=2.0), -math.inf
+        cursors: dict[str, str] = {}
+        read_under: Epoch | None = None
+        while not self._stopped.is_set():
+            epoch, clusters = self.controllers.courier.epoch, self.controllers.caches.views
+            try:
+                if epoch:
+                    self._forget_clusters(epoch, cursors.keys() - clusters.keys())
+                kept = cursors if epoch == read_under else {}
+                cursors, read_under = {name: kept.get(name, "0") for name in clusters}, epoch
+                if epoch is None or not cursors:
+                    self._stopped.wait(_READ_SECONDS / 2)
+                    continue
+                for cluster, message in self._bus.receive(epoch, cursors, _READ_SECONDS):
+                    self.controllers.heard(cluster, message)
+                if time.monotonic() - trimmed_at > _TRIM_SECONDS:
+                    self._bus.trim(cursors)
+                    trimmed_at = time.monotonic()
+                backoff.reset()
+            except Exception as error:
+                if not isinstance(error, BusError):
+                    log.exception("a report could not be handled")
+                self._stopped.wait(backoff.next())
+
+    def _forget_clusters(self, epoch: Epoch, names: set[str]) -> None:
+        for name in names:
+            with contextlib.suppress(BusError):
+                self._bus.forget_cluster(epoch, name)

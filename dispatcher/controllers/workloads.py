@@ -1,0 +1,186 @@
+"""Reconciles one Workload: gather facts, decide, record, and only then give orders."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import structlog
+
+from cluster_adapters import names
+from cluster_adapters.kinds.base import JobKind
+from cluster_adapters.kinds.registry import kind_for
+from cluster_adapters.kube.api import KubeApi
+from cluster_adapters.kube.objects import Key, Obj, is_deleting
+from dispatcher.api.workload import Workload
+from dispatcher.controllers.admissions import Admissions
+from dispatcher.controllers.caches import Caches
+from dispatcher.controllers.courier import Courier
+from dispatcher.controllers.jobs import Jobs
+from dispatcher.core import intake, orders
+from dispatcher.core.facts import Facts
+from dispatcher.core.lifecycle import Decision, decide, waits_in_queue
+from dispatcher.core.mirror import reflect
+
+log = structlog.get_logger()
+
+_SOON = 1.0
+
+
+class _Lingering:
+    """Since when each key has had a change that was not worth a write of its own."""
+
+    def __init__(self) -> None:
+        self._since: dict[Key, float] = {}
+
+    def due_at(self, key: Key, patience: float, now: float) -> float:
+        due = self._since.setdefault(key, now) + patience
+        if not now < due < math.inf:
+            self.forget(key)
+        return due
+
+    def forget(self, key: Key) -> None:
+        self._since.pop(key, None)
+
+
+class WorkloadController:
+    def __init__(
+        self,
+        manager: KubeApi,
+        caches: Caches,
+        admissions: Admissions,
+        courier: Courier,
+        installation: str,
+        clock: Callable[[], float],
+    ) -> None:
+        self._manager = manager
+        self._caches = caches
+        self._admissions = admissions
+        self._courier = courier
+        self._installation = installation
+        self._clock = clock
+        self._jobs = Jobs(manager, caches)
+        self._uids: dict[Key, str] = {}
+        self._unwritten_status = _Lingering()
+        self._unwritten_mirror = _Lingering()
+
+    def reconcile(self, key: Key) -> float:
+        try:
+            return self._reconcile(key)
+        finally:
+            self._admissions.had_a_turn(key)
+
+    def _reconcile(self, key: Key) -> float:
+        workload, found = self._caches.workloads.get(*key), self._caches.job_of(key)
+        job = found[1] if found and not is_deleting(found[1]) else None
+        open_uid = workload.uid if workload and not workload.closed else None
+        if self._uids.get(key, open_uid) != open_uid and not self._forget(key):
+            return self._clock() + _SOON
+        if workload is None:
+            workload = self._jobs.create_workload(key, *found) if found else None
+        if workload and not workload.closed:
+            self._uids[key] = workload.uid
+        if workload and job is None and not workload.deleting:
+            self._jobs.delete_workload_if_job_is_gone(workload)
+            return math.inf
+        if workload is None or workload.closed:
+            return math.inf
+        kind = kind_for(workload.spec.job_ref.api_version, workload.spec.job_ref.kind)
+        if kind is None:
+            return math.inf
+        if job and not workload.deleting and not workload.status.result:
+            workload = self._jobs.refresh_workload(workload, kind, job)
+        return self._advance(workload, kind, job)
+
+    def _advance(self, workload: Workload, kind: JobKind, job: Obj | None) -> float:
+        facts = self._facts(workload, kind, job)
+        decision = decide(workload, facts)
+        if decision.close and decision.patience > 0:
+            return self._close(workload)
+        write_at = self._unwritten_status.due_at(workload.key, decision.patience, facts.now)
+        if write_at <= facts.now and decision.patience > 0 and not self._admissions.open:
+            # Whether it has to wait is not known before every job has had its turn.
+            write_at = facts.now + _SOON
+        if write_at <= facts.now:
+            workload = self._record(workload, decision)
+        if decision.deactivate:
+            workload = self._jobs.patch_workload(workload, {}, {"active": False})
+        # Neither the bus nor the job may hold the other up.
+        try:
+            repeat_at = self._give_orders(workload, kind, job, facts)
+        finally:
+            mirror_at = self._mirror(workload, kind, job, facts)
+        return min(decision.wake_at, write_at, repeat_at, mirror_at)
+
+    def _facts(self, workload: Workload, kind: JobKind, job: Obj | None) -> Facts:
+        now = self._clock()
+        unfit = intake.unfit(kind, job) if job else None
+        facts = Facts(
+            now=now,
+            clusters=self._caches.views,
+            heard=self._courier.heard(workload.uid),
+            listening_since=self._courier.listening_since(now),
+            unfit=unfit,
+            job_shows_result=job is None or bool(unfit or kind.read(job).outcome),
+        )
+        if admission := workload.status.admission:
+            return replace(facts, over_quota=not self._admissions.hold(workload, admission))
+        verdict = None
+        if job and not unfit and waits_in_queue(workload, now):
+            verdict = intake.unknown_priority_class(job, self._caches.defaults(workload.key[0]))
+            if verdict is None:
+                return replace(facts, verdict=self._admissions.ask(workload))
+        self._admissions.release(workload.uid)
+        return replace(facts, verdict=verdict)
+
+    def _record(self, workload: Workload, decision: Decision) -> Workload:
+        body = workload.with_status(decision.status)
+        recorded = self._jobs.remember(self._manager.replace(Workload.resource, body, "status"))
+        old, new = workload.status, recorded.status
+        if (old.phase, old.reason) != (new.phase, new.reason):
+            log.info(
+                str(new.phase),
+                job=f"{workload.key[0]}/{workload.spec.job_ref.name}",
+                attempt=new.attempt,
+                cluster=new.cluster_name,
+                reason=new.reason,
+            )
+        return recorded
+
+    def _give_orders(
+        self, workload: Workload, kind: JobKind, job: Obj | None, facts: Facts
+    ) -> float:
+        defaults = self._caches.defaults(workload.key[0])
+        return self._courier.deliver(
+            workload.key,
+            workload.uid,
+            orders.directives(workload, facts),
+            lambda one: orders.build_order(workload, one, self._installation, kind, job, defaults),
+            facts.now,
+        )
+
+    def _mirror(self, workload: Workload, kind: JobKind, job: Obj | None, facts: Facts) -> float:
+        if job is None or facts.job_shows_result:
+            return math.inf
+        reflection = reflect(workload, kind, job, facts)
+        job = self._jobs.set_running(kind, job, reflection.running)
+        changed = reflection.status not in (None, job.get("status"))
+        patience = reflection.patience if changed else math.inf
+        due_at = self._unwritten_mirror.due_at(workload.key, patience, facts.now)
+        if due_at > facts.now:
+            return due_at
+        self._jobs.write_status(kind, job, reflection.status)
+        return math.inf
+
+    def _close(self, workload: Workload) -> float:
+        others = [name for name in workload.metadata.finalizers if name != names.FINALIZER]
+        self._jobs.patch_workload(workload, {"finalizers": others}, {})
+        return math.inf
+
+    def _forget(self, key: Key) -> bool:
+        uid = self._uids[key]
+        self._admissions.release(uid)
+        self._unwritten_status.forget(key)
+        self._unwritten_mirror.forget(key)
+        if recalled := self._courier.recall(uid):
+            del self._uids[key]
+        return recalled

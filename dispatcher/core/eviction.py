@@ -1,0 +1,51 @@
+"""Ending an attempt: stop what runs, then return the quota."""
+
+from cluster_adapters.backoff import doubling
+from dispatcher.api.base import Cause
+from dispatcher.api.workload import Lane, LaneState, Phase
+from dispatcher.core.draft import Draft
+from workers.contract import Verb
+
+MAX_FAILED_STARTS = 5
+
+CANCELLED = Cause(reason="Cancelled", message="The job was cancelled.")
+DEACTIVATED = Cause(
+    reason="Deactivated", message="Held on request; `roadstead release` resumes it."
+)
+
+_STILL_IN_THE_RACE = (LaneState.REQUESTED, LaneState.PROVISIONING, LaneState.PROVISIONED)
+
+
+def reason_to_stop(draft: Draft) -> Cause | None:
+    """What ends an attempt whatever the clusters say."""
+    workload, admission = draft.workload, draft.status.admission
+    if workload.deleting:
+        return CANCELLED
+    if not workload.spec.active:
+        return DEACTIVATED
+    if admission and admission.job_digest != workload.spec.job_digest:
+        return Cause(reason="JobChanged", message="The job's pods changed, so it queues again.")
+    return None
+
+
+def evict(draft: Draft, cause: Cause, *, failed_start: bool = False, pause: bool = True) -> None:
+    """With `pause` the job waits a while, then rejoins the queue at the back."""
+    status, requeue = draft.status, draft.dispatch.requeue
+    status.failed_starts += failed_start
+    status.pods_ready_deadline = None
+    if pause:
+        wait = doubling(requeue.backoff_base, requeue.backoff_max, status.failed_starts)
+        status.requeue_at = draft.now + wait
+    for lane in status.clusters:
+        if lane.order is not Verb.WATCH:
+            leave(draft, lane, LaneState.WITHDRAWN)
+    draft.move(Phase.EVICTING, cause)
+    status.last_eviction = Cause(reason=status.reason, message=status.message)
+
+
+def leave(draft: Draft, lane: Lane, state: LaneState) -> None:
+    """Withdraws from a cluster. A lane that says why it fell behind goes on saying so."""
+    draft.withdraw(lane)
+    lane.retry_at = None
+    if lane.state in (*_STILL_IN_THE_RACE, LaneState.RETRYING, LaneState.WON):
+        draft.show(lane, state)

@@ -1,0 +1,75 @@
+"""What the core is told about the world when it decides about one Workload."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from dispatcher.api.base import Cause
+from dispatcher.api.dispatch import Dispatch
+from dispatcher.api.workload import Admission
+from workers.contract import Report
+
+
+@dataclass(frozen=True)
+class ClusterView:
+    name: str
+    uid: str
+    labels: dict[str, str] = field(default_factory=dict)
+    ready: bool | None = True
+    """None while no worker reports on it."""
+    trouble: str = ""
+    down_for: float = 0.0
+    closed: str = ""
+    """Why it takes no new job, if an operator or its registration says so."""
+    draining: bool = False
+    removing: bool = False
+    fenced: bool = False
+
+    @property
+    def obstacle(self) -> str:
+        """Why it cannot join a race now."""
+        return self.closed or (self.trouble if self.ready is False else "")
+
+
+@dataclass(frozen=True)
+class Heard:
+    report: Report
+    since: float
+    """When this finding was first heard for this revision."""
+
+
+@dataclass(frozen=True)
+class Grant:
+    admission: Admission
+    dispatch: Dispatch
+
+
+@dataclass(frozen=True)
+class Facts:
+    now: float
+    clusters: Mapping[str, ClusterView]
+    heard: Mapping[str, Heard] = field(default_factory=dict)
+    """The latest report from each cluster, stale or not."""
+    listening_since: float = 0.0
+    """Since when reports could arrive. Silence before that says nothing about a cluster."""
+    verdict: Grant | Cause | None = None
+    """The queue's answer to a Workload that waits in it."""
+    unfit: Cause | None = None
+    """Why the job can never be dispatched as it is."""
+    over_quota: bool = False
+    """Its quota was granted by a deposed leader, and is not there."""
+    job_shows_result: bool = False
+    """The manager's job has been told the result, or cannot be."""
+
+
+def permitted(
+    clusters: Mapping[str, ClusterView], dispatch: Dispatch, narrowed: list[str] | None
+) -> list[ClusterView]:
+    """The clusters that a job may race on, in the queue's order."""
+    selector = dispatch.cluster_selector
+    return [
+        clusters[name]
+        for name in dict.fromkeys(dispatch.clusters or sorted(clusters))
+        if name in clusters
+        and (selector is None or selector.matches(clusters[name].labels))
+        and (narrowed is None or name in narrowed)
+    ]

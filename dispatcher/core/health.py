@@ -1,0 +1,114 @@
+"""A cluster's health, from its probes. One odd probe changes nothing."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from dispatcher.api.base import Cause, with_condition
+from dispatcher.api.cluster import WorkerCluster, WorkerClusterStatus
+from dispatcher.core.facts import ClusterView
+from workers.contract import Health, Probe
+
+READY = "Ready"
+SILENCE_SECONDS = 30.0
+_PROBES_TO_CHANGE = 2
+
+# With any other verdict the API server answers, so its jobs are in sight.
+_OUT_OF_CONTACT = (
+    Health.UNREACHABLE,
+    Health.UNAUTHORIZED,
+    Health.BAD_KUBECONFIG,
+    Health.WRONG_CLUSTER,
+)
+_NO_WORKER = Cause(
+    reason="NoWorker", message="no worker reports on it; check `roadstead worker` and Redis"
+)
+
+
+@dataclass(frozen=True)
+class Vitals:
+    heard_at: float
+    ready: bool | None = None
+    cause: Cause = _NO_WORKER
+    down_for: float = 0.0
+    contrary_probes: int = 0
+    probes_in_contact: int = 0
+    version: str | None = None
+    objects: int | None = None
+
+    @classmethod
+    def recorded(cls, status: WorkerClusterStatus, now: float) -> "Vitals":
+        vitals = cls(now, down_for=status.unreachable_seconds, version=status.version)
+        for condition in status.conditions:
+            if condition.type == READY and condition.status != "Unknown":
+                cause = Cause(reason=condition.reason, message=condition.message)
+                return replace(vitals, ready=condition.status == "True", cause=cause)
+        return vitals
+
+
+def after_probe(vitals: Vitals, probe: Probe, now: float) -> Vitals:
+    if probe.health is Health.THROTTLED:
+        return replace(vitals, heard_at=now, objects=None)
+    passed = probe.health is Health.READY
+    contrary = 0 if passed == vitals.ready else vitals.contrary_probes + 1
+    ready, cause = vitals.ready, vitals.cause
+    if contrary == 0 or contrary >= _PROBES_TO_CHANGE or (ready is None and passed):
+        ready, contrary = passed, 0
+        # The wording of one and the same fault varies from probe to probe.
+        if cause.reason != probe.health:
+            cause = Cause(reason=probe.health, message=probe.message)
+
+    if probe.health in _OUT_OF_CONTACT:
+        # Two observers may cover the same seconds for a moment.
+        in_contact, down_for = 0, vitals.down_for + max(min(probe.covers, now - vitals.heard_at), 0)
+    else:
+        in_contact = vitals.probes_in_contact + 1
+        down_for = 0.0 if in_contact >= _PROBES_TO_CHANGE else vitals.down_for
+    version = probe.server_version or vitals.version
+    return Vitals(now, ready, cause, down_for, contrary, in_contact, version, probe.objects)
+
+
+def after_silence(vitals: Vitals, now: float) -> Vitals:
+    """Silence is Roadstead's own fault, so it adds nothing to the time that a cluster is down."""
+    if now - vitals.heard_at < SILENCE_SECONDS:
+        return vitals
+    return replace(vitals, ready=None, cause=_NO_WORKER, contrary_probes=0, objects=None)
+
+
+def next_status(status: WorkerClusterStatus, vitals: Vitals, now: float) -> WorkerClusterStatus:
+    seconds = 0 if vitals.ready else int(vitals.down_for)
+    # A long outage is written in coarser steps: a hundredth of itself, at most five minutes.
+    if 0 < seconds - status.unreachable_seconds < min(seconds / 100, 300):
+        seconds = status.unreachable_seconds
+    return WorkerClusterStatus(
+        version=vitals.version,
+        unreachable_seconds=seconds,
+        conditions=with_condition(status.conditions, READY, vitals.ready, vitals.cause, now),
+    )
+
+
+def cluster_views(clusters: Iterable[WorkerCluster]) -> dict[str, ClusterView]:
+    views: dict[str, ClusterView] = {}
+    first_by_uid: dict[str, str] = {}
+    for cluster in sorted(clusters, key=lambda c: (c.metadata.creation_timestamp or 0, c.name)):
+        spec, vitals = cluster.spec, Vitals.recorded(cluster.status, 0)
+        first = first_by_uid.setdefault(spec.cluster_uid, cluster.name)
+        closures = {
+            f"it is the same cluster as {first}": first != cluster.name,
+            "it is being removed": cluster.deleting,
+            "it is fenced": spec.fenced,
+            "it is being drained": spec.draining,
+            "it is cordoned": spec.cordoned,
+        }
+        views[cluster.name] = ClusterView(
+            name=cluster.name,
+            uid=spec.cluster_uid,
+            labels=cluster.metadata.labels,
+            ready=vitals.ready,
+            trouble="" if vitals.ready else vitals.cause.message,
+            down_for=vitals.down_for,
+            closed=next((why for why, holds in closures.items() if holds), ""),
+            draining=spec.draining or cluster.deleting,
+            removing=cluster.deleting,
+            fenced=spec.fenced,
+        )
+    return views

@@ -1,0 +1,126 @@
+"""From a job on the manager to its Workload."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import orjson
+
+from cluster_adapters import names
+from cluster_adapters.kinds.base import JobKind, Pods
+from cluster_adapters.kube.objects import Obj, annotations_of, labels_of
+from cluster_adapters.pods import effective_requests, with_defaults
+from cluster_adapters.quantity import format_quantity
+from dispatcher.api.base import API_VERSION, Cause
+from dispatcher.api.workload import JobRef, PodSet, Workload, WorkloadSpec, workload_name
+
+DEFAULT_PRIORITY_CLASS = ""
+"""The key of the cluster's default among the PriorityClasses."""
+
+
+@dataclass(frozen=True)
+class Defaults:
+    """The manager's objects that complete a job's pods."""
+
+    limit_ranges: Sequence[Obj] = ()
+    runtime_classes: Mapping[str, Obj] = field(default_factory=dict)
+    pod_priorities: Mapping[str, int] = field(default_factory=dict)
+    workload_priorities: Mapping[str, int] = field(default_factory=dict)
+
+
+def queue_names(job: Obj) -> list[str]:
+    labels = labels_of(job)
+    return [labels[label] for label in names.QUEUE_LABELS if labels.get(label)]
+
+
+def completed_pod_sets(kind: JobKind, job: Obj, defaults: Defaults) -> list[Pods]:
+    """With what admission would add to real pods, which the autoscaler does not see by itself."""
+
+    def completed(pods: Pods) -> Pods:
+        spec = pods.template["spec"]
+        runtime_class = defaults.runtime_classes.get(spec.get("runtimeClassName", ""))
+        spec = with_defaults(spec, defaults.limit_ranges, runtime_class)
+        return replace(pods, template=pods.template | {"spec": spec})
+
+    return [completed(pods) for pods in kind.pod_sets(job)]
+
+
+def job_digest(kind: JobKind, job: Obj) -> str:
+    shape = [(pods.name, pods.count, pods.template) for pods in kind.pod_sets(job)]
+    return hashlib.sha256(orjson.dumps(shape, option=orjson.OPT_SORT_KEYS)).hexdigest()[:16]
+
+
+def spec_for(kind: JobKind, job: Obj, queue: str, defaults: Defaults) -> WorkloadSpec:
+    metadata, pod_sets = job["metadata"], completed_pod_sets(kind, job, defaults)
+    narrowed = annotations_of(job).get(names.CLUSTERS_ANNOTATION, "").replace(",", " ").split()
+    return WorkloadSpec(
+        job_ref=JobRef(
+            api_version=kind.resource.api_version,
+            kind=kind.resource.kind,
+            name=metadata["name"],
+            uid=metadata["uid"],
+        ),
+        queue_name=queue,
+        priority=_priority(job, pod_sets, defaults),
+        submitted_at=metadata["creationTimestamp"],
+        submit_order=int(metadata.get("resourceVersion") or 0),
+        pod_sets=[_summary(pods) for pods in pod_sets],
+        job_digest=job_digest(kind, job),
+        clusters=narrowed or None,
+        grace_seconds=max(
+            pods.template["spec"].get("terminationGracePeriodSeconds", 30) for pods in pod_sets
+        ),
+    )
+
+
+def new_workload(job: Obj, spec: WorkloadSpec) -> Obj:
+    return {
+        "apiVersion": API_VERSION,
+        "kind": Workload.resource.kind,
+        "metadata": {
+            "namespace": job["metadata"]["namespace"],
+            "name": workload_name(spec.job_ref.name, spec.job_ref.uid),
+            "finalizers": [names.FINALIZER],
+            "ownerReferences": [spec.job_ref.to_json()],
+        },
+        "spec": spec.to_json(),
+    }
+
+
+def unfit(kind: JobKind, job: Obj) -> Cause | None:
+    if kind.is_ours(job):
+        return None
+    return Cause(
+        reason="NotManaged",
+        message=f"The {kind.resource.kind} lacks spec.managedBy: {names.MANAGED_BY}, which cannot "
+        "be added later. Delete it, and create it again with `roadstead submit`.",
+    )
+
+
+def unknown_priority_class(job: Obj, defaults: Defaults) -> Cause | None:
+    name = labels_of(job).get(names.PRIORITY_CLASS_LABEL)
+    if not name or name in defaults.workload_priorities:
+        return None
+    return Cause(
+        reason="UnknownPriorityClass",
+        message=f"There is no WorkloadPriorityClass {name}. Create it, or change the job's "
+        f"{names.PRIORITY_CLASS_LABEL} label.",
+    )
+
+
+def _priority(job: Obj, pod_sets: list[Pods], defaults: Defaults) -> int:
+    if name := labels_of(job).get(names.PRIORITY_CLASS_LABEL):
+        return defaults.workload_priorities.get(name, 0)
+    named = (pods.template["spec"].get("priorityClassName") for pods in pod_sets)
+    return defaults.pod_priorities.get(next(filter(None, named), DEFAULT_PRIORITY_CLASS), 0)
+
+
+def _summary(pods: Pods) -> PodSet:
+    spec = pods.template["spec"]
+    placement = {name: spec[name] for name in ("nodeSelector", "tolerations") if spec.get(name)}
+    if node_affinity := (spec.get("affinity") or {}).get("nodeAffinity"):
+        placement["affinity"] = {"nodeAffinity": node_affinity}
+    requests = {
+        name: format_quantity(amount, name) for name, amount in effective_requests(spec).items()
+    }
+    return PodSet(name=pods.name, count=pods.count, requests=requests, placement=placement)

@@ -1,0 +1,46 @@
+"""The one table of a Workload's phases."""
+
+from dispatcher.api.base import Cause, with_condition
+from dispatcher.api.workload import Phase, WorkloadStatus
+
+_ENDS = {Phase.SUCCEEDED, Phase.FAILED}
+
+# Any phase may end, and a waiting job may be admitted again without a race: a cluster that was
+# given up on can return with the job finished, or still running.
+TRANSITIONS: dict[Phase, set[Phase]] = {
+    Phase.PENDING: {Phase.RACING, Phase.HELD, Phase.ADMITTED, *_ENDS},
+    Phase.RACING: {Phase.ADMITTED, Phase.EVICTING, *_ENDS},
+    Phase.ADMITTED: {Phase.RUNNING, Phase.EVICTING, *_ENDS},
+    Phase.RUNNING: {Phase.EVICTING, *_ENDS},
+    Phase.EVICTING: {Phase.PENDING, Phase.HELD, *_ENDS},
+    Phase.HELD: {Phase.PENDING, *_ENDS},
+    Phase.SUCCEEDED: set(),
+    Phase.FAILED: set(),
+}
+
+STARTED = frozenset({Phase.ADMITTED, Phase.RUNNING})
+
+# For `kubectl wait`.
+_CONDITIONS = {
+    "QuotaReserved": {Phase.RACING, Phase.EVICTING, *STARTED},
+    "Admitted": STARTED,
+    "Finished": _ENDS,
+}
+
+
+class IllegalTransitionError(Exception):
+    """A bug: the table does not allow this move."""
+
+
+def move(status: WorkloadStatus, phase: Phase, cause: Cause, now: float) -> None:
+    if phase not in TRANSITIONS[status.phase]:
+        raise IllegalTransitionError(f"{status.phase} to {phase}")
+    status.phase, status.reason, status.message = phase, cause.reason, cause.message
+    shown = {condition.type: condition.status == "True" for condition in status.conditions}
+    for kind, phases in _CONDITIONS.items():
+        holds = phase in phases
+        # A job that ran to its end stays Admitted, so that a slow waiter still sees it.
+        kept = kind == "Admitted" and phase in _ENDS
+        if holds != shown.get(kind, False) and not kept:
+            why = Cause(reason=cause.reason)
+            status.conditions = with_condition(status.conditions, kind, holds, why, now)

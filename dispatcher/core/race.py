@@ -1,0 +1,219 @@
+"""The race: ask every cluster, prepare a copy on the first that delivers, commit it."""
+
+from cluster_adapters.backoff import doubling
+from cluster_adapters.duration import format_duration
+from dispatcher.api.base import Cause
+from dispatcher.api.workload import Lane, LaneState, Lease, Phase
+from dispatcher.core import failover
+from dispatcher.core.draft import Draft
+from dispatcher.core.eviction import evict, leave, reason_to_stop
+from dispatcher.core.facts import ClusterView, Grant, permitted
+from workers.contract import Finding, Report, Verb
+
+_ASKING = (Verb.PROVISION, Verb.PREPARE)
+_STOCK_OUT_REASONS = ("CapacityIsNotFound", "Expired")
+# These say nothing about the cluster's capacity, so a fresh request may follow almost at once.
+_MISHAP_REASONS = ("FailedToCreatePods", "FailedToBookCapacity", "RequestDeleted")
+
+# A busy autoscaler has been seen to take 46 s to accept a request.
+_AUTOSCALER_PATIENCE = 60.0
+_WORKER_PATIENCE = 10.0
+_PREPARE_PATIENCE = 30.0
+_ROUTINE_NEWS = 5.0
+
+_NO_AUTOSCALER = (
+    "no autoscaler has accepted the request; check that it runs with provisioning requests "
+    "enabled and knows the class"
+)
+_NO_WORKER = "no worker has answered; check `roadstead worker` and Redis"
+
+
+def begin(draft: Draft, grant: Grant) -> None:
+    status = draft.status
+    status.admission, status.dispatch, status.raced_at = grant.admission, grant.dispatch, draft.now
+    status.attempt = max([status.attempt, *(lane.attempt for lane in status.clusters)]) + 1
+    draft.move(Phase.RACING, Cause(reason="Provisioning"))
+
+
+def race(draft: Draft) -> None:
+    if cause := reason_to_stop(draft):
+        evict(draft, cause, pause=False)
+        return
+    if failover.take_back_returned_copy(draft):
+        return
+    if draft.facts.over_quota:
+        message = "Its quota had been given to another job during a change of leader."
+        evict(draft, Cause(reason="QuotaConflict", message=message), pause=False)
+        return
+    clusters = permitted(draft.facts.clusters, draft.dispatch, draft.workload.spec.clusters)
+    lanes = _update_lanes(draft, clusters)
+    prepared = next((lane for lane in lanes if draft.finding(lane) is Finding.PREPARED), None)
+    if prepared and not failover.copy_may_return(draft):
+        _commit(draft, prepared)
+        return
+    _prepare_first_provisioned(draft, lanes)
+    if (
+        lanes
+        and len(lanes) == len(clusters)
+        and all(lane.state is LaneState.FAILED for lane in lanes)
+    ):
+        message = f"Every cluster failed. {_standings(lanes)}"
+        evict(draft, Cause(reason="ProvisioningFailed", message=message), failed_start=True)
+    elif draft.due(_deadline(draft, lanes)):
+        _time_out(draft, lanes)
+    else:
+        message = _standings(lanes) or "Waiting for a cluster to become available."
+        draft.explain(Cause(reason="Provisioning", message=message), within=_ROUTINE_NEWS)
+
+
+def _update_lanes(draft: Draft, clusters: list[ClusterView]) -> list[Lane]:
+    """This attempt's lanes. A cluster joins once its earlier objects are confirmed gone."""
+    status, names = draft.status, {cluster.name for cluster in clusters}
+    for lane in status.clusters:
+        if lane.order in _ASKING and lane.name not in names:
+            draft.withdraw(lane)
+            draft.show(lane, LaneState.SAT_OUT, "the job may no longer run there")
+    lanes = []
+    for cluster in clusters:
+        lane = status.lane(cluster.name) or _new_lane(draft, cluster.name)
+        if lane.order is None and lane.attempt != status.attempt:
+            lane.attempt, lane.failures, lane.retry_at = status.attempt, 0, None
+            lane.state, lane.message = LaneState.REQUESTED, ""
+        if lane.attempt == status.attempt:
+            _update_lane(draft, lane, cluster)
+            lanes.append(lane)
+    return lanes
+
+
+def _new_lane(draft: Draft, cluster: str) -> Lane:
+    draft.status.clusters.append(Lane(name=cluster))
+    return draft.status.clusters[-1]
+
+
+def _update_lane(draft: Draft, lane: Lane, cluster: ClusterView) -> None:
+    if lane.state is LaneState.FAILED:
+        return
+    if cluster.closed:
+        draft.withdraw(lane)
+        draft.show(lane, LaneState.SAT_OUT, cluster.closed)
+    elif cluster.obstacle:
+        state = LaneState.UNREACHABLE if cluster.down_for else LaneState.SAT_OUT
+        draft.show(lane, state, cluster.obstacle)
+    elif lane.order is None and draft.due(lane.retry_at or 0):
+        lane.serial, lane.retry_at = lane.serial + 1, None
+        lane.pod_sets = len(draft.workload.spec.pod_sets)
+        draft.order(lane, Verb.PROVISION)
+        draft.show(lane, LaneState.REQUESTED)
+    elif lane.order in _ASKING:
+        if heard := draft.heard(lane):
+            _follow_report(draft, lane, heard.report)
+        elif cluster.ready is None and draft.due((lane.ordered_at or 0) + _WORKER_PATIENCE):
+            draft.show(lane, LaneState.NO_WORKER, _NO_WORKER)
+
+
+def _follow_report(draft: Draft, lane: Lane, report: Report) -> None:
+    preparing = lane.order is Verb.PREPARE
+    match report.finding:
+        case Finding.REQUEST_FAILED:
+            _retry(draft, lane, report)
+        case Finding.BLOCKED if preparing:
+            _retry(draft, lane, report)
+        case Finding.BLOCKED:
+            draft.show(lane, LaneState.SAT_OUT, report.message)
+        case Finding.ERROR:
+            draft.show(lane, LaneState.UNREACHABLE, report.message)
+        case Finding.PROVISIONED | Finding.PREPARED:
+            draft.show(lane, LaneState.PROVISIONED, within=_PREPARE_PATIENCE)
+        case _ if preparing:
+            draft.order(lane, Verb.PROVISION)
+        case Finding.OUT_OF_STOCK:
+            draft.show(lane, LaneState.OUT_OF_STOCK, report.message)
+        case Finding.ACCEPTED:
+            draft.show(lane, LaneState.PROVISIONING, within=_ROUTINE_NEWS)
+        case _:
+            patience = min(_AUTOSCALER_PATIENCE, draft.dispatch.provisioning.timeout / 2)
+            if draft.due((lane.ordered_at or 0) + patience):
+                draft.show(lane, LaneState.NO_AUTOSCALER, _NO_AUTOSCALER)
+            else:
+                draft.show(lane, LaneState.REQUESTED)
+
+
+def _retry(draft: Draft, lane: Lane, report: Report) -> None:
+    """Withdraws a request that is over. Its successor gets a new serial, so a new name."""
+    strategy = draft.dispatch.provisioning.retry_strategy
+    base, most = max(strategy.backoff_base_seconds, 1), max(strategy.backoff_max_seconds, 1)
+    message = f"{report.reason}: {report.message}" if report.message else report.reason
+    draft.withdraw(lane)
+    if report.reason in _STOCK_OUT_REASONS:
+        raced_for = draft.now - (draft.status.raced_at or draft.now)
+        lane.retry_at = draft.now + min(max(base, raced_for), most)
+        draft.show(lane, LaneState.OUT_OF_STOCK, message)
+        return
+    lane.failures += 1
+    if lane.failures > strategy.backoff_limit_count:
+        draft.show(lane, LaneState.FAILED, message)
+        return
+    first = 1 if report.reason in _MISHAP_REASONS else base
+    lane.retry_at = draft.now + doubling(first, most, lane.failures)
+    draft.show(lane, LaneState.RETRYING, message)
+
+
+def _prepare_first_provisioned(draft: Draft, lanes: list[Lane]) -> None:
+    """One copy at a time, unless its cluster has fallen sick: stopped copies do no harm."""
+    for lane in lanes:
+        healthy = lane.order is Verb.PREPARE and lane.state is LaneState.PROVISIONED
+        if healthy and not draft.due((lane.ordered_at or 0) + _PREPARE_PATIENCE):
+            return
+    ready = [
+        (heard.since, position)
+        for position, lane in enumerate(lanes)
+        if lane.state is LaneState.PROVISIONED
+        and (heard := draft.heard(lane))
+        and heard.report.finding is Finding.PROVISIONED
+    ]
+    if ready:
+        draft.order(lanes[min(ready)[1]], Verb.PREPARE)
+
+
+def _commit(draft: Draft, winner: Lane) -> None:
+    heard = draft.heard(winner)
+    assert heard is not None
+    assert heard.report.copy_state is not None
+    winner.copy_uid = heard.report.copy_state.uid
+    if seconds := failover.lease_seconds(draft.dispatch.failover):
+        winner.lease = Lease(expires_at=draft.now + seconds)
+    for lane in draft.status.clusters:
+        if lane is not winner:
+            leave(draft, lane, LaneState.LOST)
+    draft.order(winner, Verb.START)
+    draft.show(winner, LaneState.WON)
+    draft.status.cluster_name = winner.name
+    failover.note_overlap(draft, winner)
+    draft.move(
+        Phase.ADMITTED, Cause(reason="Starting", message=f"{winner.name} provisioned first.")
+    )
+
+
+def _deadline(draft: Draft, lanes: list[Lane]) -> float:
+    """Not before the clusters could be heard, and not while a copy is just being prepared."""
+    timeout = (draft.status.raced_at or 0) + draft.dispatch.provisioning.timeout
+    preparing = any(lane.order is Verb.PREPARE for lane in lanes)
+    earliest = draft.facts.listening_since + _WORKER_PATIENCE
+    return max(timeout, earliest) + (_PREPARE_PATIENCE if preparing else 0)
+
+
+def _time_out(draft: Draft, lanes: list[Lane]) -> None:
+    unanswered = bool(lanes) and all(lane.state is LaneState.NO_AUTOSCALER for lane in lanes)
+    timeout = format_duration(draft.dispatch.provisioning.timeout)
+    message = f"No cluster provisioned within {timeout}. {_standings(lanes)}".strip()
+    evict(
+        draft,
+        Cause(reason="NoAutoscaler" if unanswered else "ProvisioningTimeout", message=message),
+    )
+
+
+def _standings(lanes: list[Lane]) -> str:
+    return " ".join(
+        f"{lane.name}: {lane.state}" + (f" ({lane.message.rstrip('.')})." if lane.message else ".")
+        for lane in lanes
+    )

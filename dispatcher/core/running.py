@@ -1,0 +1,82 @@
+"""From the commit to the end: follow the one copy that may run."""
+
+from cluster_adapters.duration import format_duration
+from dispatcher.api.base import Cause
+from dispatcher.api.workload import Lane, Phase
+from dispatcher.core import failover
+from dispatcher.core.draft import Draft
+from dispatcher.core.eviction import evict, reason_to_stop
+from dispatcher.core.facts import Heard
+from workers.contract import Finding, Verb
+
+# Pods come and go all the time; only a lasting gap is worth a write.
+_UNREADY_NEWS = 30.0
+
+
+def follow_copy(draft: Draft) -> None:
+    lane = draft.winner
+    assert lane is not None
+    if cause := reason_to_stop(draft):
+        evict(draft, cause, pause=False)
+        return
+    waiting = failover.give_up_if_lost(draft, lane)
+    cluster = draft.cluster(lane)
+    if cluster is None or draft.status.phase is Phase.EVICTING:
+        return
+    if cluster.draining:
+        message = f"Cluster {lane.name} is being {'removed' if cluster.removing else 'drained'}."
+        evict(draft, Cause(reason="ClusterDrained", message=message), pause=False)
+    elif waiting:
+        draft.explain(waiting)
+    elif heard := draft.heard(lane):
+        _follow_report(draft, lane, heard)
+
+
+def _follow_report(draft: Draft, lane: Lane, heard: Heard) -> None:
+    starting = draft.status.phase is Phase.ADMITTED
+    match heard.report.finding:
+        case Finding.COPY_LOST:
+            message = f"The job's copy has vanished from {lane.name}."
+            evict(draft, Cause(reason="CopyLost", message=message), failed_start=starting)
+        case Finding.LEASE_EXPIRED:
+            message = f"The job's lease ran out on {lane.name} before it could be renewed."
+            evict(draft, Cause(reason="LeaseExpired", message=message), pause=False)
+        case Finding.PODS_READY:
+            _pods_are_ready(draft, lane)
+        case Finding.PODS_NOT_READY:
+            _await_pods(draft, lane, heard)
+        case Finding.BLOCKED if starting:
+            _await_pods(draft, lane, heard)
+    if draft.status.phase is not Phase.EVICTING:
+        failover.keep_lease(draft, lane)
+
+
+def _pods_are_ready(draft: Draft, lane: Lane) -> None:
+    status, cause = draft.status, Cause(reason="PodsReady", message=f"Running on {lane.name}.")
+    if status.pods_ready_deadline is not None:
+        status.pods_ready_deadline = None
+        draft.write_within(1.0)
+    if status.phase is Phase.ADMITTED:
+        status.failed_starts = 0
+        draft.move(Phase.RUNNING, cause)
+    draft.explain(cause)
+
+
+def _await_pods(draft: Draft, lane: Lane, heard: Heard) -> None:
+    status, timeout = draft.status, draft.dispatch.pods_ready_timeout
+    detail = f" ({heard.report.message})" if heard.report.message else ""
+    within = min(_UNREADY_NEWS, timeout / 4)
+    if status.pods_ready_deadline is None:
+        status.pods_ready_deadline = heard.since + timeout
+        draft.write_within(within)
+    message = f"Not all pods are ready on {lane.name}{detail}."
+    draft.explain(Cause(reason="WaitingForPods", message=message), within)
+    if not draft.due(status.pods_ready_deadline):
+        return
+    if (lane.ordered_at or 0) < status.pods_ready_deadline:
+        # Only a read made after the deadline may evict, and a new revision asks for one.
+        draft.order(lane, Verb.START)
+        return
+    message = f"Pods were not ready on {lane.name} within {format_duration(timeout)}{detail}."
+    cause = Cause(reason="PodsReadyTimeout", message=message)
+    evict(draft, cause, failed_start=status.phase is Phase.ADMITTED)

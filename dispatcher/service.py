@@ -1,0 +1,141 @@
+"""`roadstead dispatcher`: stand by, lead when elected, and step down cleanly."""
+
+import contextlib
+import os
+import signal
+import socket
+import threading
+import time
+import uuid
+
+import structlog
+
+from cluster_adapters.errors import ExplainedError
+from cluster_adapters.identity import installation_id
+from cluster_adapters.kube.client import KubeClient
+from cluster_adapters.kube.errors import KubeError
+from cluster_adapters.kube.informer import Informer
+from cluster_adapters.kube.objects import Key
+from cluster_adapters.kube.resources import LEASES
+from dispatcher.controllers.election import LEASE_NAME, Clocks, Election
+from dispatcher.controllers.term import Term
+from workers.bus import BusError
+from workers.leader_bus import LeaderBus
+from workers.runtime import serve_health
+from workers.settings import Settings
+
+log = structlog.get_logger()
+
+DEFAULT_PORT = 8080
+_DRAIN_SECONDS = 5.0
+_RETRY_SECONDS = 1.0
+_STALL_SECONDS = 60.0
+
+
+class Dispatcher:
+    def __init__(
+        self, manager: KubeClient, manager_uid: str, bus: LeaderBus, settings: Settings
+    ) -> None:
+        self._manager = manager
+        self._bus = bus
+        self._settings = settings
+        self._installation = installation_id(manager_uid, settings.namespace)
+        self._term: Term | None = None
+        self._term_number: int | None = None
+        self._manager_problem: str | None = "the Lease has not been read yet"
+        self._stepped_at = time.monotonic()
+        self._wake = threading.Event()
+        self._stopping = False
+        # Its own client: a Lease call must time out well within the Lease, whatever else waits.
+        self._election = Election(
+            KubeClient(manager.config, timeout=max(settings.leader_seconds / 3, 2)),
+            bus,
+            Clocks(time.time, time.monotonic),
+            identity=f"{socket.gethostname()}_{os.getpid()}_{uuid.uuid4().hex[:6]}",
+            installation=self._installation,
+            namespace=settings.namespace,
+            seconds=settings.leader_seconds,
+        )
+
+    def run(self) -> None:
+        serve_health(
+            self._settings, DEFAULT_PORT, {"/healthz": self._stalled, "/readyz": self._unready}
+        )
+        # A handler may not take the lock of an Event that the main thread is waiting on.
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: threading.Thread(target=self._stop).start())
+        holders: Informer[str] = Informer(
+            self._manager,
+            LEASES,
+            lambda lease: lease["spec"].get("holderIdentity") or None,
+            self._holder_changed,
+            namespace=self._settings.namespace,
+        ).start()
+        log.info("standing by")
+        while not self._stopping:
+            self._wake.wait(self._step())
+            self._wake.clear()
+        holders.stop()
+        if self._term:
+            self._term.stop(_DRAIN_SECONDS)
+        with contextlib.suppress(ExplainedError):
+            self._election.resign()
+        log.info("stopped")
+
+    def _stop(self) -> None:
+        self._stopping = True
+        self._wake.set()
+
+    def _holder_changed(self, key: Key, _: str | None, holder: str | None) -> None:
+        if key[1] == LEASE_NAME and holder is None:
+            self._wake.set()
+
+    def _step(self) -> float:
+        election = self._election
+        try:
+            pause, self._manager_problem = election.step(), None
+        except KubeError as error:
+            if str(error) != self._manager_problem:
+                log.warning("cannot use the Lease", error=str(error))
+            pause, self._manager_problem = _RETRY_SECONDS, str(error)
+        self._stepped_at = time.monotonic()
+        self._follow(election.term if election.leading() else None)
+        if self._term and election.epoch and not election.bus_problem:
+            self._term.controllers.bus_works(election.epoch)
+        elif self._term:
+            self._term.controllers.courier.disconnect()
+        return pause
+
+    def _follow(self, term: int | None) -> None:
+        if term == self._term_number:
+            return
+        if self._term:
+            log.warning("no longer leading")
+            self._term.stop()
+        self._term, self._term_number = None, term
+        if term is not None:
+            log.info("leading", term=term)
+            self._term = Term(
+                self._manager,
+                self._bus,
+                installation=self._installation,
+                namespace=self._settings.namespace,
+                still_leading=self._election.leading,
+            )
+
+    def _stalled(self) -> str | None:
+        if time.monotonic() - self._stepped_at > _STALL_SECONDS + self._settings.leader_seconds:
+            return "the election loop has stalled"
+        return term.stalled() if (term := self._term) else None
+
+    def _unready(self) -> str | None:
+        """A standby is ready when it could take over."""
+        if self._stopping:
+            return "stopping"
+        try:
+            self._bus.ping()
+        except BusError as error:
+            return str(error)
+        term = self._term
+        leading = (self._election.bus_problem or term.unready()) if term else None
+        return self._manager_problem or leading or self._stalled()
