@@ -174,6 +174,8 @@ def with_condition(
 
 
 class Cause(Model):
+    model_config = ConfigDict(frozen=True)
+
     reason: str
     """A stable code."""
     message: str = ""
