@@ -1,6 +1,5 @@
 """batch/v1 Job."""
 
-import copy
 import math
 from collections.abc import Mapping
 
@@ -44,32 +43,28 @@ class BatchJob:
     resource = JOBS
 
     def pod_sets(self, job: Obj) -> list[Pods]:
-        spec = job["spec"]
+        spec = _without_generated_selector(job)["spec"]
         template = spec["template"]
         metadata = {"labels": labels_of(template), "annotations": annotations_of(template)}
-        if not spec.get("manualSelector"):
-            metadata["labels"] = _without_generated(metadata["labels"])
-        return [
-            Pods(_POD_SET, _pods_wanted(spec), {"metadata": metadata, "spec": template["spec"]})
-        ]
+        template = {"metadata": metadata, "spec": template["spec"]}
+        return [Pods(_POD_SET, _pods_wanted(spec), template)]
 
     def is_ours(self, job: Obj) -> bool:
         return bool(job["spec"].get("managedBy") == names.MANAGED_BY)
 
     def claim(self, job: Obj) -> Obj:
-        return job | {"spec": job["spec"] | {"suspend": True, "managedBy": names.MANAGED_BY}}
+        claimed = _without_generated_selector(job)
+        claimed["spec"] |= {"suspend": True, "managedBy": names.MANAGED_BY}
+        return claimed
 
     def make_copy(
         self, job: Obj, owner: Owner, changes: Mapping[str, PodChanges], lease_seconds: int | None
     ) -> Obj:
-        metadata = copy_metadata(job, owner)
-        spec = copy.deepcopy(job["spec"])
+        job = _without_generated_selector(job)
+        metadata, spec = copy_metadata(job, owner), job["spec"]
         spec.pop("managedBy", None)
         # A TTL could delete the result before it has been recorded.
         spec.pop("ttlSecondsAfterFinished", None)
-        if not spec.get("manualSelector"):
-            spec.pop("selector", None)
-            metadata["labels"] = _without_generated(metadata["labels"])
         spec["suspend"] = True
         spec["template"] = changes[_POD_SET].applied_to(self.pod_sets(job)[0].template)
         if lease_seconds is not None:
@@ -126,8 +121,19 @@ class BatchJob:
         return mirrored_status(job.get("status") or {}, status, outcome, now)
 
 
-def _without_generated(labels: Mapping[str, str]) -> dict[str, str]:
-    return {key: value for key, value in labels.items() if key not in _GENERATED_LABELS}
+def _without_generated_selector(job: Obj) -> Obj:
+    """A shallow copy, whose spec may be changed."""
+    spec = dict(job["spec"])
+    if spec.get("manualSelector"):
+        return job | {"spec": spec}
+    spec.pop("selector", None)
+    spec["template"] = _without_generated_labels(spec["template"])
+    return _without_generated_labels(job) | {"spec": spec}
+
+
+def _without_generated_labels(obj: Obj) -> Obj:
+    labels = {key: value for key, value in labels_of(obj).items() if key not in _GENERATED_LABELS}
+    return obj | {"metadata": (obj.get("metadata") or {}) | {"labels": labels}}
 
 
 def _pods_wanted(spec: Obj, done: int = 0) -> int:

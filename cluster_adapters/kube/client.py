@@ -8,7 +8,7 @@ import builtins
 import contextlib
 import time
 from collections.abc import Iterator, Mapping
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
 import orjson
 import urllib3
@@ -230,6 +230,9 @@ def _connection_pool(config: Kubeconfig) -> urllib3.PoolManager:
     settings.tls_server_name = config.cluster.get("tls-server-name")
     if proxy := config.cluster.get("proxy-url"):
         settings.proxy, settings.no_proxy = proxy, ""
+    elif urlsplit(config.server).hostname in ("localhost", "127.0.0.1", "::1"):
+        # As in kubectl, a proxy from the environment is not for this machine itself.
+        settings.proxy = None
     pool: urllib3.PoolManager = RESTClientObject(settings).pool_manager
     pool.connection_pool_kw["ssl_context"] = tls_context(config)
     return pool

@@ -14,11 +14,11 @@ def key_of(obj: Obj) -> Key:
 
 
 def labels_of(obj: Obj) -> dict[str, str]:
-    return obj.get("metadata", {}).get("labels") or {}
+    return (obj.get("metadata") or {}).get("labels") or {}
 
 
 def annotations_of(obj: Obj) -> dict[str, str]:
-    return obj.get("metadata", {}).get("annotations") or {}
+    return (obj.get("metadata") or {}).get("annotations") or {}
 
 
 def is_deleting(obj: Obj) -> bool:

@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import os
 import secrets
 import shutil
 import sys
@@ -34,6 +35,8 @@ from cluster_adapters.sandbox.specs import DEFAULT_FLEET, ClusterSpec
 from cluster_adapters.sandbox.waiting import wait_until
 
 MANAGER = "manager"
+LOCK_FILE = "sandbox.lock"
+"""Locked while the sandbox runs, and holds the id of the process that owns it."""
 
 _START_SECONDS = 180.0
 _SERVICE_ACCOUNTS = Resource("", "v1", "serviceaccounts", "ServiceAccount")
@@ -90,13 +93,16 @@ class Sandbox:
         return [self.manager, *self.workers.values()]
 
     def _claim_folder(self, cleanup: contextlib.ExitStack) -> None:
-        marker = self.folder / "sandbox.lock"
+        marker = self.folder / LOCK_FILE
         try:
             if self._state.exists() and not marker.exists():
                 raise ExplainedError(f"{self._state} is not a sandbox's. Choose another folder.")
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.folder.chmod(0o700)
-            fcntl.flock(cleanup.enter_context(marker.open("w")), fcntl.LOCK_EX | fcntl.LOCK_NB)
+            lock = cleanup.enter_context(marker.open("ab", buffering=0))
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            lock.truncate(0)
+            lock.write(str(os.getpid()).encode())
             shutil.rmtree(self._state, ignore_errors=True)
             self._state.mkdir()
         except BlockingIOError:

@@ -14,6 +14,7 @@ from cluster_adapters.kube.resources import (
     RUNTIME_CLASSES,
     Resource,
 )
+from cluster_adapters.names import QUEUE_LABEL
 from dispatcher.api.cluster import WorkerCluster
 from dispatcher.api.queues import GlobalQueue, LocalQueue, ResourceFlavor, WorkloadPriorityClass
 from dispatcher.api.workload import Workload, workload_name
@@ -93,7 +94,9 @@ class Caches:
         return None
 
     def queue_name(self, job: Obj) -> str:
-        """The first of the job's queue labels that names a LocalQueue, else just the first."""
+        """Our own label decides. Of Kueue's and KAI's, one that names a LocalQueue goes first."""
+        if own := labels_of(job).get(QUEUE_LABEL):
+            return own
         named, namespace = queue_names(job), job["metadata"]["namespace"]
         known = (name for name in named if self.local_queues.get(namespace, name))
         return next(known, named[0] if named else "")

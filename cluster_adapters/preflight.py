@@ -1,0 +1,95 @@
+"""Checks that a cluster can serve as a worker, and names whatever is missing."""
+
+from dataclasses import dataclass, field
+
+from cluster_adapters.identity import cluster_uid
+from cluster_adapters.kinds.registry import KINDS
+from cluster_adapters.kube.client import KubeClient
+from cluster_adapters.kube.errors import ForbiddenError, KubeError, UnauthorizedError
+from cluster_adapters.kube.resources import (
+    NAMESPACES,
+    POD_TEMPLATES,
+    PODS,
+    PROVISIONING_REQUESTS,
+    SELF_ACCESS_REVIEWS,
+    Resource,
+)
+
+_TO_OWN = ("get", "list", "watch", "create", "delete")
+
+RIGHTS: dict[Resource, tuple[str, ...]] = {
+    NAMESPACES: ("get",),
+    PODS: ("list", "watch", "delete"),
+    POD_TEMPLATES: _TO_OWN,
+    PROVISIONING_REQUESTS: _TO_OWN,
+    **{kind.resource: (*_TO_OWN, "patch") for kind in KINDS.values()},
+}
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    ok: bool
+    detail: str
+
+
+@dataclass
+class Preflight:
+    checks: list[Check] = field(default_factory=list)
+    uid: str | None = None
+
+    @property
+    def problems(self) -> list[str]:
+        return [check.detail for check in self.checks if not check.ok]
+
+
+def preflight(client: KubeClient) -> Preflight:
+    result, server = Preflight(), client.config.server
+    try:
+        version = client.call("GET", "/version").get("gitVersion", "an unknown version")
+        result.checks.append(Check("reachable", True, f"{server} runs {version}"))
+        result.checks.append(_rights(client))
+        result.checks.append(_request_crd(client))
+        result.uid = cluster_uid(client)
+    except UnauthorizedError as error:
+        detail = f"{server} has no use for these credentials ({error}). Export a fresh kubeconfig."
+        result.checks.append(Check("credentials", False, detail))
+    except ForbiddenError as error:
+        if not result.problems:
+            result.checks.append(Check("rights", False, f"{error}. Check the kubeconfig's user."))
+    except KubeError as error:
+        detail = f"It is unreachable: {error}. Check the server's address and the network."
+        result.checks.append(Check("reachable", False, detail))
+    return result
+
+
+def _rights(client: KubeClient) -> Check:
+    denied = {
+        resource.full_name: [verb for verb in verbs if not _may(client, verb, resource)]
+        for resource, verbs in RIGHTS.items()
+    }
+    missing = "; ".join(f"{', '.join(verbs)} {name}" for name, verbs in denied.items() if verbs)
+    if not missing:
+        return Check("rights", True, "the user has every right that a worker needs")
+    detail = (
+        f"Its user lacks these rights in all namespaces: {missing}. "
+        "Bind it to the ClusterRole in deploy/worker-cluster-rbac.yaml."
+    )
+    return Check("rights", False, detail)
+
+
+def _may(client: KubeClient, verb: str, resource: Resource) -> bool:
+    attributes = {"verb": verb, "group": resource.group, "resource": resource.plural}
+    review = client.create(SELF_ACCESS_REVIEWS, {"spec": {"resourceAttributes": attributes}})
+    return bool(review["status"].get("allowed"))
+
+
+def _request_crd(client: KubeClient) -> Check:
+    version = PROVISIONING_REQUESTS.api_version
+    if PROVISIONING_REQUESTS in client.discover(version):
+        return Check("crd", True, f"it serves ProvisioningRequest {version}")
+    detail = (
+        f"It has no ProvisioningRequest CRD ({version}). Install cluster-autoscaler's CRD there, "
+        "and run the autoscaler with provisioning requests enabled."
+    )
+    return Check("crd", False, detail)

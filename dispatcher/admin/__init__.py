@@ -1,0 +1,1 @@
+"""What people do to a manager: install, register, apply, submit. Nothing here prints."""

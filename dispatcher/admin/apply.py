@@ -1,0 +1,211 @@
+"""`apply`: every object is checked before the first is written."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+
+from pydantic import ValidationError
+
+from cluster_adapters.errors import ExplainedError
+from cluster_adapters.kinds.registry import kind_for
+from cluster_adapters.kube.client import KubeClient
+from cluster_adapters.kube.errors import ApiError, KubeError, UnauthorizedError
+from cluster_adapters.kube.objects import Obj, key_of
+from cluster_adapters.kube.resources import CRDS, NAMESPACES, Resource
+from cluster_adapters.names import GROUP
+from dispatcher.admin.kueue import Translation, translate
+from dispatcher.admin.manager import Manager
+from dispatcher.admin.manifests import Manifest, refuse_repeats
+from dispatcher.admin.waiting import eventually
+from dispatcher.api.base import API_VERSION
+from dispatcher.api.crds import API_TYPES
+from dispatcher.api.queues import GlobalQueue
+from dispatcher.core.intake import queue_names
+
+STRICT = {"fieldValidation": "Strict"}
+DRY_RUN = STRICT | {"dryRun": "All"}
+
+_OWN_TYPES = {api_type.resource.kind: api_type for api_type in API_TYPES}
+_CRD_SECONDS = 30.0
+
+
+@dataclass(frozen=True)
+class Applied:
+    kind: str
+    name: str
+    action: str
+    """created, configured, unchanged or valid; empty if nothing was made of it."""
+    origin: str = ""
+    """The Kueue kind that it was made from."""
+    notes: list[str] = field(default_factory=list)
+
+
+def apply_object(client: KubeClient, resource: Resource, obj: Obj) -> Applied:
+    before, after = client.get(resource, *key_of(obj)), client.apply(resource, obj, STRICT)
+    action = "created"
+    if before:
+        action = "unchanged" if _content(before) == _content(after) else "configured"
+    return Applied(resource.kind, "/".join(filter(None, key_of(obj))), action)
+
+
+def apply(
+    manager: Manager, manifests: Sequence[Manifest], namespace: str | None, *, dry_run: bool = False
+) -> list[Applied]:
+    translations = translate(manifests)
+    if any(t.result and t.result.group == GROUP for t in translations):
+        manager.require_installed()
+    plan = _Plan(manager.client, translations, namespace)
+    plan.check()
+    made = {} if dry_run else plan.write()
+    return [_summary(t, made.get(index)) for index, t in enumerate(translations)]
+
+
+class _Plan:
+    def __init__(
+        self, client: KubeClient, translations: list[Translation], namespace: str | None
+    ) -> None:
+        self._client = client
+        self._discover = cache(client.discover)
+        results = [t.result for t in translations if t.result]
+        self._own_crds = [m for m in results if m.kind == CRDS.kind]
+        self._own_namespaces = {m.name for m in results if m.kind == NAMESPACES.kind}
+        self._steps: dict[int, tuple[Resource, Manifest]] = {}
+        for index, translation in enumerate(translations):
+            if manifest := translation.result:
+                resource = self._resource_of(manifest)
+                if not manifest.obj["metadata"].get("name"):
+                    raise manifest.error("apply needs metadata.name, not generateName.")
+                if resource.namespaced:
+                    manifest = manifest.in_namespace(namespace, client.config.namespace)
+                else:
+                    manifest = manifest.with_metadata(namespace="")
+                if manifest.group == GROUP:
+                    manifest = _validated(manifest, translation.origin)
+                translation.result = manifest
+                self._steps[index] = resource, manifest
+        refuse_repeats([manifest for _, manifest in self._steps.values()])
+
+    def check(self) -> None:
+        for resource, manifest in self._steps.values():
+            if resource not in self._discover(resource.api_version):
+                continue
+            home = key_of(manifest.obj)[0]
+            if home and namespace_is_missing(self._client, home):
+                if home not in self._own_namespaces:
+                    raise manifest.error(f"there is no namespace {home}. Create it first.")
+                # The server can check it only in a namespace that exists.
+                manifest = manifest.with_metadata(namespace="default")
+            try:
+                self._client.apply(resource, manifest.obj, DRY_RUN)
+            except ApiError as error:
+                raise refusal(manifest, error, "Nothing was applied.") from None
+
+    def write(self) -> dict[int, Applied]:
+        made: dict[int, Applied] = {}
+        first = (NAMESPACES, CRDS)
+        for index in sorted(self._steps, key=lambda index: self._steps[index][0] not in first):
+            resource, manifest = self._steps[index]
+            try:
+                if resource not in self._discover(resource.api_version):
+                    eventually(partial(self._serves, resource), _CRD_SECONDS)
+                made[index] = apply_object(self._client, resource, manifest.obj)
+            except KubeError as error:
+                raise manifest.error(
+                    f"{error}. {len(made)} of {len(self._steps)} objects were applied; "
+                    "running the command again is safe."
+                ) from None
+        return made
+
+    def _serves(self, resource: Resource) -> bool:
+        return resource in self._client.discover(resource.api_version)
+
+    def _resource_of(self, manifest: Manifest) -> Resource:
+        api_version = manifest.obj["apiVersion"]
+        for resource in self._discover(api_version):
+            if resource.kind == manifest.kind:
+                return resource
+        for crd in self._own_crds:
+            try:
+                spec = crd.obj["spec"]
+                if (spec["group"], spec["names"]["kind"]) == (manifest.group, manifest.kind):
+                    version, namespaced = api_version.split("/")[1], spec["scope"] == "Namespaced"
+                    plural = spec["names"]["plural"]
+                    return Resource(manifest.group, version, plural, manifest.kind, namespaced)
+            except (KeyError, TypeError):
+                raise crd.error("it needs spec.group, spec.scope and spec.names.") from None
+        known = f" Roadstead's are {', '.join(_OWN_TYPES)} in {API_VERSION}."
+        raise manifest.error(
+            f"the cluster has no kind {manifest.kind} in {api_version}. Check apiVersion and kind."
+            + (known if manifest.group == GROUP else "")
+        )
+
+
+def namespace_is_missing(client: KubeClient, namespace: str) -> bool:
+    try:
+        return client.get(NAMESPACES, "", namespace) is None
+    except ApiError:
+        # Not everyone may read namespaces; the write itself will tell.
+        return False
+
+
+def refusal(manifest: Manifest, error: ApiError, consequence: str) -> ExplainedError:
+    if isinstance(error, UnauthorizedError):
+        return error
+    return manifest.error(
+        f"the manager refuses it: {str(error).rstrip('.')}. Fix that. {consequence}"
+    )
+
+
+def _validated(manifest: Manifest, origin: Manifest) -> Manifest:
+    """Checked by the models for a clearer message, with bare numbers turned into quantities."""
+    fields = {k: v for k, v in manifest.obj.items() if k not in ("apiVersion", "kind", "metadata")}
+    try:
+        parsed = _OWN_TYPES[manifest.kind].model_validate(
+            _without_nulls(fields) | {"metadata": {"name": manifest.name}},
+            extra="forbid",
+            by_name=False,
+        )
+    except ValidationError as error:
+        raise origin.error(_first_problem(error)) from None
+    if isinstance(parsed, GlobalQueue) and (problem := parsed.spec.contradiction()):
+        raise origin.error(f"spec: {problem}.")
+    given = parsed.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude={"metadata"})
+    return replace(manifest, obj={k: v for k, v in manifest.obj.items() if k not in fields} | given)
+
+
+def _without_nulls(fields: Obj) -> Obj:
+    """`key:` with nothing after it means unset, as it does to the API server."""
+    return {
+        key: _without_nulls(value) if isinstance(value, dict) else value
+        for key, value in fields.items()
+        if value is not None
+    }
+
+
+def _first_problem(error: ValidationError) -> str:
+    # A misspelt field also shows as a missing one, and the spelling is the news.
+    problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+    path = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in problem["loc"]).lstrip(".")
+    advice = {
+        "extra_forbidden": "there is no such field. Check its spelling and indentation",
+        "missing": "this field is required. Add it",
+        "string_type": "it must be text. Put it in quotes",
+        "model_type": "it must be a mapping. Check the indentation",
+    }
+    return f"{path}: {advice.get(problem['type'], problem['msg'].removeprefix('Value error, '))}."
+
+
+def _content(obj: Obj) -> Obj:
+    metadata = {name: obj["metadata"].get(name) for name in ("labels", "annotations")}
+    return obj | {"metadata": metadata, "status": None}
+
+
+def _summary(translation: Translation, made: Applied | None) -> Applied:
+    origin, result, notes = translation.origin, translation.result, list(translation.notes)
+    if result is None:
+        return Applied(origin.kind, origin.name, "", notes=notes)
+    kind = kind_for(result.obj["apiVersion"], result.kind)
+    if kind and queue_names(result.obj) and not kind.is_ours(result.obj):
+        notes.append("applied as it is, so Roadstead cannot dispatch it; `roadstead submit` can")
+    made = made or Applied(result.kind, "/".join(filter(None, key_of(result.obj))), "valid")
+    return replace(made, origin=origin.kind if origin.group != result.group else "", notes=notes)

@@ -1,0 +1,75 @@
+"""Acting on one job, by its name."""
+
+from dataclasses import dataclass
+
+from cluster_adapters.errors import ExplainedError
+from cluster_adapters.kinds.base import JobKind
+from cluster_adapters.kinds.registry import KINDS
+from cluster_adapters.kube.objects import Obj
+from dispatcher.admin.manager import Manager
+from dispatcher.admin.waiting import eventually
+from dispatcher.api.workload import Workload
+from dispatcher.controllers.caches import is_addressed, workload_key
+
+# A job that was submitted a moment ago is about to get its Workload.
+_WORKLOAD_SECONDS = 3.0
+
+
+@dataclass(frozen=True)
+class NamedJob:
+    kind: JobKind
+    job: Obj
+    workload: Workload | None
+
+    def require_workload(self) -> Workload:
+        if self.workload is None:
+            outcome = self.kind.read(self.job).outcome
+            state = f"is over ({outcome.reason})" if outcome else "has no Workload yet"
+            advice = "" if outcome else " Check that `roadstead dispatcher` runs."
+            raise ExplainedError(f"{self.job['metadata']['name']} {state}.{advice}")
+        return self.workload
+
+
+def find_job(manager: Manager, namespace: str, name: str) -> NamedJob:
+    """The job that has this name now, never an earlier one."""
+    manager.require_installed()
+    for kind in KINDS.values():
+        job = manager.client.get(kind.resource, namespace, name) if name else None
+        if job and is_addressed(kind, job):
+            return NamedJob(kind, job, _workload_of(manager, kind, job))
+    raise ExplainedError(
+        f"Roadstead has no job {name} in namespace {namespace}. "
+        "See `roadstead get workloads -A`, and choose the namespace with -n."
+    )
+
+
+def cancel(manager: Manager, found: NamedJob, seconds: float) -> str:
+    """Says what became of the job."""
+    kind, job, workload = found.kind, found.job, found.workload
+    if outcome := kind.read(job).outcome:
+        return f"was over already ({outcome.reason})"
+    if not kind.is_ours(job):
+        raise ExplainedError(
+            f"{job['metadata']['name']} is not managed by Roadstead. Delete it with kubectl."
+        )
+    if workload is None:
+        manager.client.delete(kind.resource, job)
+        return "had not been queued yet, and was deleted"
+    manager.client.delete(Workload.resource, {"metadata": workload.metadata.to_json()})
+    if eventually(lambda: not manager.client.get(Workload.resource, *workload.key), seconds):
+        return "cancelled"
+    return "is being cancelled; `roadstead get workloads` shows what that waits for"
+
+
+def set_active(manager: Manager, found: NamedJob, active: bool) -> None:
+    workload = found.require_workload()
+    if workload.status.result:
+        raise ExplainedError(f"{workload.spec.job_ref.name} is over ({workload.status.reason}).")
+    manager.client.patch(Workload.resource, *workload.key, {"spec": {"active": active}})
+
+
+def _workload_of(manager: Manager, kind: JobKind, job: Obj) -> Workload | None:
+    namespace, name = workload_key(job)
+    if not kind.read(job).outcome:
+        eventually(lambda: manager.read(Workload, name, namespace), _WORKLOAD_SECONDS)
+    return manager.read(Workload, name, namespace)

@@ -1,0 +1,145 @@
+"""`roadstead cluster ...`"""
+
+from typing import Annotated
+
+import typer
+
+from dispatcher.cli.options import TARGET, ClusterName, Format, Output, Timeout, Yes, seconds_of
+
+app = typer.Typer(help="Register and look after worker clusters.", no_args_is_help=True)
+
+
+@app.command()
+def add(
+    name: ClusterName,
+    from_kubeconfig: Annotated[str, typer.Option(metavar="FILE", help="The cluster's kubeconfig.")],
+    from_context: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Its context. Default: the current one.")
+    ] = None,
+    label: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=VALUE", help="For a queue's clusterSelector.")
+    ] = None,
+) -> None:
+    """Check a cluster and register it, or replace its credentials."""
+    from cluster_adapters.kube.kubeconfig import find_kubeconfig
+    from dispatcher.admin import clusters
+    from dispatcher.cli.listings import print_checks
+    from dispatcher.cli.output import say
+
+    if not from_kubeconfig or any("=" not in pair for pair in label or []):
+        raise typer.BadParameter("give --from-kubeconfig a file, and write labels as KEY=VALUE")
+    labels = dict(pair.split("=", 1) for pair in label or [])
+    config = find_kubeconfig(from_kubeconfig, from_context)
+    result, is_new = clusters.add(TARGET.connect(), name, config, labels)
+    print_checks({name: result.checks}, Format.TABLE)
+    say(f"Cluster {name} {'added' if is_new else 'updated'}.")
+
+
+@app.command("list")
+def list_clusters(output: Output = Format.TABLE) -> None:
+    """Show the clusters and their health."""
+    from dispatcher.cli.listings import print_clusters
+
+    print_clusters(TARGET.connect(), None, output)
+
+
+@app.command()
+def check(
+    name: Annotated[str | None, typer.Argument(help="Default: every cluster.")] = None,
+    output: Output = Format.TABLE,
+) -> None:
+    """Try a cluster's stored credentials, rights and CRD from here."""
+    from dispatcher.admin import clusters
+    from dispatcher.api.cluster import WorkerCluster
+    from dispatcher.cli.listings import print_checks
+
+    manager = TARGET.connect()
+    manager.require_installed()
+    names = [name] if name else [cluster.name for cluster in manager.read_all(WorkerCluster)]
+    results = {name: clusters.check(manager, name) for name in names}
+    print_checks(results, output)
+    raise typer.Exit(0 if all(c.ok for checks in results.values() for c in checks) else 1)
+
+
+@app.command()
+def cordon(name: ClusterName) -> None:
+    """Send no new job to a cluster. Those that run there go on."""
+    _set_flags(name, "cordoned", cordoned=True)
+
+
+@app.command()
+def uncordon(name: ClusterName) -> None:
+    """Let a cordoned, drained or fenced cluster race again."""
+    _set_flags(name, "uncordoned", cordoned=False, draining=False, fenced=False)
+
+
+@app.command()
+def drain(name: ClusterName, timeout: Timeout = "5m", yes: Yes = False) -> None:
+    """Cordon a cluster, stop its jobs and let them race again."""
+    from cluster_adapters.errors import ExplainedError
+    from dispatcher.admin import clusters
+    from dispatcher.admin.waiting import eventually
+    from dispatcher.cli.output import say
+
+    seconds, manager = seconds_of(timeout), TARGET.connect()
+    _confirm_stopping_jobs(name, yes)
+    _set_flags(name, "is being drained", cordoned=True, draining=True)
+    if not eventually(lambda: not clusters.jobs_on(manager, name), seconds):
+        raise ExplainedError(
+            f"Jobs on {name} have yet to stop, and the drain goes on. "
+            "`roadstead get workloads -A` shows what each waits for."
+        )
+    say(f"Cluster {name} drained.")
+
+
+@app.command()
+def fence(name: ClusterName, yes: Yes = False) -> None:
+    """Declare a lost cluster dead, so that its jobs move at once.
+
+    Make sure first that nothing runs there: otherwise those jobs run twice.
+    """
+    from dispatcher.admin import clusters
+    from dispatcher.cli.output import confirm
+
+    manager = TARGET.connect()
+    clusters.find(manager, name)
+    jobs = len(clusters.jobs_on(manager, name))
+    confirm(f"{jobs} job(s) will start again elsewhere. Is nothing running on {name}?", yes=yes)
+    _set_flags(name, "fenced", cordoned=True, fenced=True)
+
+
+@app.command()
+def remove(
+    name: ClusterName,
+    force: Annotated[
+        bool, typer.Option("--force", help="Do not wait: what is there stays, and may run twice.")
+    ] = False,
+    timeout: Timeout = "2m",
+    yes: Yes = False,
+) -> None:
+    """Drain a cluster, sweep it, and forget it and its credentials."""
+    from dispatcher.admin import clusters
+    from dispatcher.cli.output import say
+
+    seconds, manager = seconds_of(timeout), TARGET.connect()
+    _confirm_stopping_jobs(name, yes)
+    clusters.remove(manager, clusters.find(manager, name), force=force, seconds=seconds)
+    say(f"Cluster {name} removed.")
+
+
+def _confirm_stopping_jobs(name: str, yes: bool) -> None:
+    from dispatcher.admin import clusters
+    from dispatcher.cli.output import confirm
+
+    manager = TARGET.connect()
+    clusters.find(manager, name)
+    if jobs := len(clusters.jobs_on(manager, name)):
+        confirm(f"{jobs} job(s) on {name} will start again from the beginning. Go on?", yes=yes)
+
+
+def _set_flags(name: str, done: str, **flags: bool) -> None:
+    from dispatcher.admin import clusters
+    from dispatcher.cli.output import say
+
+    clusters.set_flags(TARGET.connect(), name, **flags)
+    say(f"Cluster {name} {done}.")

@@ -1,0 +1,59 @@
+"""The two long-running commands."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from dispatcher.cli.options import TARGET
+
+if TYPE_CHECKING:
+    from dispatcher.admin.manager import Manager
+
+app = typer.Typer()
+
+
+@app.command()
+def dispatcher() -> None:
+    """Run the dispatcher. One leads, and any others stand by.
+
+    Settings come from ROADSTEAD_* variables, above all ROADSTEAD_REDIS_URL.
+    """
+    from dispatcher.service import Dispatcher
+    from workers.leader_bus import LeaderBus
+    from workers.runtime import patiently
+
+    manager = _connect("roadstead-dispatcher")
+    bus = LeaderBus(manager.settings)
+    patiently(bus.ping)
+    Dispatcher(manager.client, manager.uid, bus, manager.settings).run()
+
+
+@app.command()
+def worker(
+    cluster: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Serve only this cluster; may be repeated."),
+    ] = None,
+) -> None:
+    """Run a Celery worker that acts on the registered clusters.
+
+    Settings come from ROADSTEAD_* variables, above all ROADSTEAD_REDIS_URL.
+    """
+    from workers.runtime import patiently
+    from workers.service import run_worker
+    from workers.worker_bus import WorkerBus
+
+    manager = _connect("roadstead-worker")
+    bus = WorkerBus(manager.settings)
+    patiently(bus.ping)
+    run_worker(manager.client, manager.uid, bus, manager.settings, cluster or ())
+
+
+def _connect(agent: str) -> "Manager":
+    from workers.runtime import configure_logging, patiently
+
+    manager = TARGET.connect(agent)
+    configure_logging(manager.settings)
+    patiently(manager.require_installed)
+    patiently(lambda: manager.uid)
+    return manager

@@ -1,0 +1,42 @@
+"""Commands that set a manager up."""
+
+from typing import TYPE_CHECKING
+
+import typer
+
+from dispatcher.cli.options import TARGET, DryRun, Files, Namespace
+
+if TYPE_CHECKING:
+    from dispatcher.admin.apply import Applied
+
+app = typer.Typer()
+
+
+@app.command()
+def install() -> None:
+    """Put the CRDs and the namespace on the manager. Safe to repeat."""
+    from dispatcher.admin.install import install
+
+    _report(install(TARGET.connect()))
+
+
+@app.command()
+def apply(files: Files, namespace: Namespace = None, dry_run: DryRun = False) -> None:
+    """Set up queues, in Roadstead's kinds or Kueue's.
+
+    Other objects in the files are applied as they are. Nothing is written unless all are valid.
+    """
+    from dispatcher.admin.apply import apply
+    from dispatcher.admin.manifests import read_manifests
+
+    manifests = read_manifests(files)
+    _report(apply(TARGET.connect(), manifests, namespace, dry_run=dry_run))
+
+
+def _report(objects: "list[Applied]") -> None:
+    from dispatcher.cli.output import say
+
+    for applied in objects:
+        origin = f", from Kueue's {applied.origin}" if applied.origin else ""
+        made = [f"{applied.action}{origin}"] if applied.action else []
+        say(f"{applied.kind} {applied.name}: {'; '.join([*made, *applied.notes])}")

@@ -1,0 +1,193 @@
+"""Tables and JSON of what is on the manager."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict
+
+from rich.text import Text
+
+from cluster_adapters.errors import ExplainedError
+from cluster_adapters.kube.objects import Obj
+from cluster_adapters.preflight import Check
+from dispatcher.admin import clusters
+from dispatcher.admin.jobs import find_job
+from dispatcher.admin.manager import Manager
+from dispatcher.api.cluster import WorkerCluster
+from dispatcher.api.queues import GlobalQueue, LocalQueue
+from dispatcher.api.workload import Lane, Workload
+from dispatcher.cli.options import Format
+from dispatcher.cli.output import age, note, plain, print_json, print_table, say, state
+from dispatcher.core.health import Vitals
+
+LANE_HEADERS = ("CLUSTER", "STATE", "DETAIL")
+
+
+def print_workloads(manager: Manager, namespace: str, output: Format) -> None:
+    manager.require_installed()
+    objects = manager.client.list(Workload.resource, namespace)
+    if output is Format.JSON:
+        _print_list(objects)
+    elif objects:
+        workloads = sorted(
+            map(Workload.model_validate, objects),
+            key=lambda w: (w.metadata.namespace, w.spec.submitted_at, w.spec.submit_order),
+        )
+        _print_workload_rows(workloads, with_namespace=not namespace)
+    else:
+        note(
+            f"No workloads in namespace {namespace}; -A shows all."
+            if namespace
+            else "No workloads."
+        )
+
+
+def print_workload(manager: Manager, namespace: str, name: str, output: Format) -> None:
+    workload = find_job(manager, namespace, name).require_workload()
+    if output is Format.JSON:
+        print_json(_tidy(manager.client.call("GET", Workload.resource.path(*workload.key))))
+        return
+    _print_workload_rows([workload], with_namespace=True)
+    if workload.status.clusters:
+        say("")
+        print_table(LANE_HEADERS, map(lane_row, workload.status.clusters))
+    for condition in workload.status.conditions:
+        if condition.message:
+            say(f"\n{condition.type}: {condition.message}")
+
+
+def lane_row(lane: Lane) -> tuple[str, Text, str]:
+    return lane.name, state(lane.state), lane.message
+
+
+def print_queues(manager: Manager, name: str | None, namespace: str, output: Format) -> None:
+    manager.require_installed()
+    doors = manager.client.list(LocalQueue.resource, namespace)
+    queues = manager.client.list(GlobalQueue.resource)
+    if name:
+        doors = [d for d in doors if name in (d["metadata"]["name"], _target(d))]
+    if name or namespace:
+        wanted = {name, *map(_target, doors)}
+        queues = [queue for queue in queues if queue["metadata"]["name"] in wanted]
+    if name and not (queues or doors):
+        raise ExplainedError(f"There is no queue {name}. See `roadstead get queues`.")
+    if output is Format.JSON:
+        _print_list([*queues, *doors])
+        return
+    if not (queues or doors):
+        note("No queues. Create some with `roadstead apply`.")
+        return
+    parsed = [GlobalQueue.model_validate(queue) for queue in queues]
+    headers = ("GLOBAL QUEUE", "PENDING", "ADMITTED", "FLAVOR", "RESOURCE", "USED", "QUOTA")
+    print_table(headers, (row for queue in parsed for row in _quota_rows(queue)))
+    say("")
+    print_table(
+        ("NAMESPACE", "LOCAL QUEUE", "GLOBAL QUEUE"),
+        ((d["metadata"]["namespace"], d["metadata"]["name"], _target(d)) for d in doors),
+    )
+    for condition in (c for queue in parsed for c in queue.status.conditions if c.message):
+        note(condition.message, "yellow")
+
+
+def print_clusters(manager: Manager, name: str | None, output: Format) -> None:
+    manager.require_installed()
+    objects = manager.client.list(WorkerCluster.resource)
+    if name:
+        clusters.find(manager, name)
+        objects = [obj for obj in objects if obj["metadata"]["name"] == name]
+    if output is Format.JSON:
+        _print_list(objects)
+        return
+    if not objects:
+        note("No clusters. Register one with `roadstead cluster add`.")
+        return
+    jobs = Counter(w.status.cluster_name for w in manager.read_all(Workload) if not w.status.result)
+    print_table(
+        ("NAME", "HEALTH", "SCHEDULING", "JOBS", "VERSION", "AGE", "MESSAGE"),
+        (_cluster_row(WorkerCluster.model_validate(obj), jobs) for obj in objects),
+    )
+    if problem := manager.service_problem(time.time()):
+        note(f"This may be out of date. {problem}", "yellow")
+
+
+def print_checks(results: Mapping[str, list[Check]], output: Format) -> None:
+    if output is Format.JSON:
+        items = [
+            {"cluster": name, "ok": all(c.ok for c in checks), "checks": list(map(asdict, checks))}
+            for name, checks in results.items()
+        ]
+        print_json({"ok": all(item["ok"] for item in items), "items": items})
+        return
+    print_table(
+        ("CLUSTER", "CHECK", "RESULT", "DETAIL"),
+        (
+            (name, check.name, state("ok" if check.ok else "Failed"), check.detail)
+            for name, checks in results.items()
+            for check in checks
+        ),
+    )
+
+
+def _print_workload_rows(workloads: list[Workload], *, with_namespace: bool) -> None:
+    headers = ("NAMESPACE", "NAME", "QUEUE", "PHASE", "CLUSTER", "ATTEMPT", "AGE", "MESSAGE")
+    rows = (
+        (
+            w.metadata.namespace,
+            w.spec.job_ref.name,
+            w.spec.queue_name,
+            state(w.status.phase),
+            w.status.cluster_name,
+            w.status.attempt,
+            age(time.time() - w.spec.submitted_at),
+            w.status.message or w.status.reason,
+        )
+        for w in workloads
+    )
+    first = 0 if with_namespace else 1
+    print_table(headers[first:], (row[first:] for row in rows))
+
+
+def _quota_rows(queue: GlobalQueue) -> list[tuple[object, ...]]:
+    status = queue.status
+    used = {(f.name, r.name): r.total for f in status.flavors_reservation for r in f.resources}
+    quotas = [
+        (flavor.name, quota.name, used.get((flavor.name, quota.name), "0"), quota.nominal_quota)
+        for group in queue.spec.resource_groups
+        for flavor in group.flavors
+        for quota in flavor.resources
+    ]
+    head = (queue.name, status.pending_workloads, status.reserving_workloads)
+    return [(*(("", "", "") if i else head), *quota) for i, quota in enumerate(quotas)] or [head]
+
+
+def _cluster_row(cluster: WorkerCluster, jobs: Counter[str | None]) -> tuple[object, ...]:
+    spec, vitals = cluster.spec, Vitals.recorded(cluster.status, 0)
+    modes = {
+        "Removing": cluster.deleting,
+        "Fenced": spec.fenced,
+        "Draining": spec.draining,
+        "Cordoned": spec.cordoned,
+    }
+    down_for = f"For {age(vitals.down_for)}: " if vitals.down_for else ""
+    return (
+        cluster.name,
+        plain(vitals.cause.reason, "green" if vitals.ready else "red"),
+        state(next((mode for mode, holds in modes.items() if holds), "Open")),
+        jobs[cluster.name],
+        cluster.status.version,
+        age(time.time() - (cluster.metadata.creation_timestamp or 0)),
+        down_for + vitals.cause.message,
+    )
+
+
+def _target(local_queue: Obj) -> str:
+    return LocalQueue.model_validate(local_queue).spec.target
+
+
+def _print_list(objects: Iterable[Obj]) -> None:
+    print_json({"apiVersion": "v1", "kind": "List", "items": [_tidy(obj) for obj in objects]})
+
+
+def _tidy(obj: Obj) -> Obj:
+    obj["metadata"].pop("managedFields", None)
+    return obj

@@ -1,0 +1,74 @@
+"""The entry point: global options, and turning failures into one message."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from cluster_adapters.errors import ExplainedError
+from dispatcher.cli.commands import clusters, jobs, local, services, setup
+from dispatcher.cli.options import TARGET
+
+_GLOBAL_OPTIONS = ("--kubeconfig", "--context")
+
+app = typer.Typer(
+    help="Queue jobs on one cluster, and run each on whichever cluster provisions first.",
+    no_args_is_help=True,
+    add_completion=False,
+    # Rich's help takes longer to import than all the rest, and its tracebacks show variables.
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for group in (local.app, setup.app, jobs.app, services.app):
+    app.add_typer(group)
+app.add_typer(clusters.app, name="cluster")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"roadstead {version('roadstead')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _choose_manager(
+    kubeconfig: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="The manager's kubeconfig. Default: as kubectl."),
+    ] = None,
+    context: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The manager's context in it.")
+    ] = None,
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
+    TARGET.kubeconfig, TARGET.context = kubeconfig, context
+
+
+def hoisted(arguments: list[str]) -> list[str]:
+    """Moves the global options to the front: as with kubectl, they may stand anywhere."""
+    front: list[str] = []
+    rest: list[str] = []
+    remaining = iter(arguments)
+    for argument in remaining:
+        if argument in _GLOBAL_OPTIONS and (value := next(remaining, None)) is not None:
+            front += [argument, value]
+        elif "=" in argument and argument.partition("=")[0] in _GLOBAL_OPTIONS:
+            front.append(argument)
+        else:
+            rest.append(argument)
+    return front + rest
+
+
+def main() -> None:
+    try:
+        app(hoisted(sys.argv[1:]), prog_name="roadstead")
+    except ExplainedError as error:
+        from dispatcher.cli.output import print_error
+
+        print_error(error)
+        sys.exit(1)

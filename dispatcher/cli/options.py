@@ -1,0 +1,63 @@
+"""Options that several commands share."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cluster_adapters.duration import parse_duration
+
+if TYPE_CHECKING:
+    from dispatcher.admin.manager import Manager
+
+
+@dataclass
+class Target:
+    """The manager, as the global options name it."""
+
+    kubeconfig: str | None = None
+    context: str | None = None
+
+    def connect(self, agent: str = "roadstead") -> "Manager":
+        from cluster_adapters.kube.client import KubeClient
+        from cluster_adapters.kube.kubeconfig import find_kubeconfig
+        from dispatcher.admin.manager import Manager
+        from workers.settings import load_settings
+
+        settings = load_settings()
+        config = find_kubeconfig(self.kubeconfig, self.context)
+        return Manager(KubeClient(config, agent=agent), settings)
+
+
+TARGET = Target()
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+
+
+def seconds_of(text: str) -> float:
+    try:
+        return parse_duration(f"{text}s" if text.isdecimal() else text)
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint="--timeout") from None
+
+
+Output = Annotated[Format, typer.Option("-o", "--output", help="How to print.")]
+Namespace = Annotated[
+    str | None,
+    typer.Option("-n", "--namespace", metavar="NS", help="Default: the kubeconfig context's."),
+]
+Files = Annotated[
+    list[str],
+    typer.Option("-f", "--filename", metavar="FILE", help="A file, a folder, or - for stdin."),
+]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Check everything and change nothing.")]
+Timeout = Annotated[
+    str, typer.Option(metavar="DURATION", help="How long to wait, such as 90s or 5m.")
+]
+Yes = Annotated[bool, typer.Option("-y", "--yes", help="Do not ask first.")]
+JobName = Annotated[str, typer.Argument(metavar="NAME", help="The job's name.")]
+ClusterName = Annotated[str, typer.Argument(metavar="NAME", help="The cluster's name.")]

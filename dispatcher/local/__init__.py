@@ -1,0 +1,1 @@
+"""Roadstead itself, running on the sandbox."""

@@ -1,0 +1,93 @@
+"""Installs Roadstead on a sandbox, registers its clusters and runs the services."""
+
+import contextlib
+import signal
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from cluster_adapters.errors import ExplainedError
+from cluster_adapters.kube.kubeconfig import find_kubeconfig
+from cluster_adapters.sandbox.fleet import Sandbox
+from cluster_adapters.sandbox.ports import LOOPBACK, free_ports
+from cluster_adapters.sandbox.waiting import wait_until
+from dispatcher.admin import clusters
+from dispatcher.admin.install import install
+from dispatcher.admin.manager import Manager
+from dispatcher.api.cluster import WorkerCluster
+from dispatcher.core.health import Vitals
+from workers.settings import Settings
+
+SIMULATION_NOTICE = (
+    "Real: the API servers, controller managers, schedulers, etcd, Redis and Celery.\n"
+    "Simulated: the autoscaler and the kubelet, so no container runs. "
+    "The manager's namespaces are copied to the workers."
+)
+SERVICE_USER = "roadstead"
+
+
+class Deployment:
+    def __init__(self, sandbox: Sandbox, env: Mapping[str, str] | None = None) -> None:
+        self.sandbox = sandbox
+        # Not the user's settings: those are meant for another fleet.
+        self.manager = Manager(sandbox.manager.client, Settings.model_construct())
+        self.health_ports: dict[str, int] = {}
+        self.env = {
+            "KUBECONFIG": str(sandbox.manager.kubeconfig_for(SERVICE_USER)),
+            "ROADSTEAD_REDIS_URL": sandbox.redis_url,
+            "ROADSTEAD_NAMESPACE": self.manager.settings.namespace,
+            "ROADSTEAD_HTTP_HOST": LOOPBACK,
+            **(env or {}),
+        }
+
+    def start(self) -> "Deployment":
+        install(self.manager)
+        for name in self.sandbox.workers:
+            self.register(name)
+        self.start_service("dispatcher")
+        self.start_service("worker")
+        wait_until(self._all_ready, "the clusters to be Ready")
+        return self
+
+    def register(self, name: str, port: int | None = None) -> None:
+        """With `port`, Roadstead reaches the cluster through a proxy there."""
+        kubeconfig = self.sandbox.workers[name].kubeconfig_for(SERVICE_USER, port)
+        clusters.add(self.manager, name, find_kubeconfig(kubeconfig))
+
+    def start_service(
+        self, name: str, *arguments: str, env: Mapping[str, str] | None = None
+    ) -> None:
+        """The command is the name's first word: `worker-2` is another worker."""
+        (self.health_ports[name],) = free_ports(1)
+        argv = [sys.executable, "-P", "-m", "dispatcher", name.partition("-")[0], *arguments]
+        port = {"ROADSTEAD_HTTP_PORT": str(self.health_ports[name])}
+        self.sandbox.processes.start(name, argv, {**self.env, **port, **(env or {})})
+
+    def is_ready(self, cluster: str) -> bool | None:
+        registered = self.manager.read(WorkerCluster, cluster)
+        return Vitals.recorded(registered.status, 0).ready if registered else None
+
+    def _all_ready(self) -> bool:
+        processes = self.sandbox.processes
+        for name in self.health_ports:
+            if not processes.running(name):
+                log = processes.log_path(name).read_text(errors="replace").strip()
+                raise ExplainedError(f"The {name} ended at start: {log[-500:]}")
+        return all(self.is_ready(name) for name in self.sandbox.workers)
+
+
+def exit_on_termination() -> None:
+    """So that `with` blocks clean up after SIGTERM as they do after Ctrl-C."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
+
+
+@contextlib.contextmanager
+def throwaway_deployment(env: Mapping[str, str] | None = None) -> Iterator[Deployment]:
+    exit_on_termination()
+    with (
+        tempfile.TemporaryDirectory(prefix="roadstead-") as folder,
+        Sandbox(Path(folder)) as sandbox,
+    ):
+        yield Deployment(sandbox, env).start()
