@@ -1,0 +1,109 @@
+"""One sandbox for every test here. A test leaves it as it found it, or says how to."""
+
+import contextlib
+from pathlib import Path
+
+import pytest
+
+from cluster_adapters.sandbox.fleet import Sandbox
+from cluster_adapters.sandbox.proxy import FaultProxy
+from cluster_adapters.sandbox.specs import ClusterSpec
+from dispatcher.admin import clusters
+from dispatcher.api.cluster import WorkerCluster
+from dispatcher.local.deployment import Deployment
+from tests.support.team import CLUSTERS, INSTANT, Team, until
+
+QUICK = {"ROADSTEAD_PROBE_SECONDS": "0.4", "ROADSTEAD_LEADER_SECONDS": "5"}
+SERVICES = ("dispatcher", "worker")
+
+
+@pytest.fixture(scope="session")
+def sandbox(tmp_path_factory):
+    fleet = [ClusterSpec(name=name, autoscaler=INSTANT) for name in CLUSTERS]
+    with Sandbox(tmp_path_factory.mktemp("sandbox"), fleet) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def started_deployment(sandbox):
+    return Deployment(sandbox, QUICK).start()
+
+
+@pytest.fixture
+def deployment(started_deployment):
+    """Healthy, whatever the last test did; and no service may log a traceback meanwhile."""
+    _restore(started_deployment)
+    processes = started_deployment.sandbox.processes
+    before = {name: processes.log_path(name).stat().st_size for name in SERVICES}
+    yield started_deployment
+    for name in started_deployment.health_ports:
+        log = processes.log_path(name).read_bytes()[before.get(name, 0) :].decode()
+        assert "Traceback" not in log, log
+        assert started_deployment.sandbox.redis_url.split(":")[2].split("@")[0] not in log
+
+
+@pytest.fixture
+def new_team(deployment):
+    teams = []
+    yield lambda **options: teams.append(Team(deployment, **options)) or teams[-1]
+    _restore(deployment)
+    for team in teams:
+        team.close()
+
+
+@pytest.fixture
+def team(new_team):
+    return new_team()
+
+
+@pytest.fixture
+def proxied(deployment, team):
+    """`proxied(cluster)` puts a FaultProxy between Roadstead and that cluster."""
+    with contextlib.ExitStack() as cleanup:
+
+        def put_in_front(cluster):
+            proxy = cleanup.enter_context(FaultProxy(deployment.sandbox.workers[cluster].port))
+            log = deployment.sandbox.processes.log_path("worker")
+            taken = log.read_text().count("took new credentials")
+            deployment.register(cluster, proxy.port)
+            cleanup.callback(deployment.register, cluster)
+            until(
+                lambda: log.read_text().count("took new credentials") > taken, "the new kubeconfig"
+            )
+            return proxy
+
+        yield put_in_front
+
+
+@pytest.fixture
+def upstream():
+    folder = Path(__file__).parents[3] / "shared" / "upstream"
+    if not folder.is_dir():
+        pytest.skip("other projects' manifests are not beside this checkout, in ../shared/upstream")
+    return folder
+
+
+def _restore(deployment):
+    sandbox, processes = deployment.sandbox, deployment.sandbox.processes
+    for name in [name for name in deployment.health_ports if name not in SERVICES]:
+        processes.stop(name)
+    for name in (
+        "redis",
+        *(f"{cluster.name}-apiserver" for cluster in sandbox.clusters),
+        *SERVICES,
+    ):
+        if not processes.running(name):
+            processes.restart(name)
+    for cluster in sandbox.clusters:
+        cluster.wait_ready()
+    for name, worker in sandbox.workers.items():
+        if worker.autoscaler() != INSTANT:
+            worker.reset(INSTANT)
+        registered = deployment.manager.read(WorkerCluster, name)
+        if registered is None:
+            deployment.register(name)
+        elif registered.spec.cordoned or registered.spec.draining or registered.spec.fenced:
+            clusters.set_flags(
+                deployment.manager, name, cordoned=False, draining=False, fenced=False
+            )
+    until(lambda: all(map(deployment.is_ready, CLUSTERS)), "every cluster to be Ready")
