@@ -1,0 +1,1 @@
+"""The seeded fault simulation; see docs/simulation.md."""

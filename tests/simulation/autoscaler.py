@@ -1,0 +1,63 @@
+"""A cluster's autoscaler: it answers ProvisioningRequests, not always well."""
+
+from cluster_adapters.kube.objects import key_of
+from cluster_adapters.kube.resources import POD_TEMPLATES, PROVISIONING_REQUESTS
+
+_STOCK_OUT_RETRY = 12.0
+
+
+class Autoscaler:
+    def __init__(self, cluster, scenario):
+        self.sold_out_until = 0.0
+        self._cluster = cluster
+        self._world = cluster.world
+        self._trouble = scenario.cluster_fault_rate
+        self._slowest = self._world.random.choice((0.3, 2.0, 8.0))
+        cluster.watch(PROVISIONING_REQUESTS, self._changed)
+
+    def _changed(self, old, new):
+        if old is None:
+            self._world.after(self._world.between(0.05, self._slowest), self._consider, new)
+
+    def _consider(self, request):
+        world, cluster = self._world, self._cluster
+        if not cluster.current(PROVISIONING_REQUESTS, request):
+            return
+        namespace = key_of(request)[0]
+        templates = [pods["podTemplateRef"]["name"] for pods in request["spec"]["podSets"]]
+        missing = any((namespace, name) not in cluster.stored(POD_TEMPLATES) for name in templates)
+        if missing or world.mishap(self._trouble):
+            world.note("failed request", cluster.name)
+            self._set(request, Failed=("True", "FailedToCreatePods"))
+        elif world.now < self.sold_out_until or world.mishap(self._trouble):
+            world.note("out of stock", cluster.name)
+            self._set(request, Accepted=_ACCEPTED, Provisioned=("False", "CapacityIsNotFound"))
+            world.after(_STOCK_OUT_RETRY, self._consider, request)
+        elif world.mishap(0.2):
+            self._set(request, Accepted=_ACCEPTED)
+            world.after(world.between(0.5, 10), self._provision, request)
+        else:
+            self._provision(request)
+
+    def _provision(self, request):
+        self._set(request, Accepted=_ACCEPTED, Provisioned=("True", "CapacityIsProvisioned"))
+        short = self._world.mishap(self._trouble)
+        booking = self._world.random.choice((0.0, 0.3, 3.0)) if short else 600.0
+        self._world.after(booking, self._expire_booking, request)
+
+    def _expire_booking(self, request):
+        if self._set(request, BookingExpired=("True", "CapacityReservationTimeExpired")):
+            self._world.note("booking expired", self._cluster.name)
+
+    def _set(self, request, **changes):
+        request = self._cluster.current(PROVISIONING_REQUESTS, request)
+        if request:
+            conditions = {c["type"]: c for c in request.get("status", {}).get("conditions", [])}
+            for kind, (status, reason) in changes.items():
+                conditions[kind] = {"type": kind, "status": status, "reason": reason}
+            status = {"conditions": list(conditions.values())}
+            self._cluster.set_status(PROVISIONING_REQUESTS, request, status)
+        return request
+
+
+_ACCEPTED = ("True", "Accepted")

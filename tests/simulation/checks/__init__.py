@@ -1,0 +1,19 @@
+"""The promises. Each check watches the API servers and is told of every change as it happens."""
+
+from tests.simulation.checks.evictions import EvictionsHaveCauses
+from tests.simulation.checks.job_status import JobStatusIsValid
+from tests.simulation.checks.ownership import NamesAreNotReused, StrangersAreLeftAlone
+from tests.simulation.checks.quota import QuotaHolds
+from tests.simulation.checks.results import ResultsAreTrue
+from tests.simulation.checks.starts import OneWinner, ProvisionFirst
+
+CHECKS = (
+    ProvisionFirst,
+    OneWinner,
+    ResultsAreTrue,
+    JobStatusIsValid,
+    StrangersAreLeftAlone,
+    NamesAreNotReused,
+    QuotaHolds,
+    EvictionsHaveCauses,
+)

@@ -1,0 +1,57 @@
+"""One line of trace for each change of an object."""
+
+from cluster_adapters.kube.objects import is_deleting
+
+
+def short(uid):
+    return f"#{int(uid[:8])}"
+
+
+def describe_change(resource, old, new):
+    metadata = (new or old)["metadata"]
+    name = metadata["name"].split("-0000")[0]
+    subject = f"{resource.kind} {name} {short(metadata['uid'])}"
+    if new is None:
+        return f"{subject} is gone"
+    state = _STATES.get(resource.kind, _conditions)(new)
+    return f"{subject}{'' if old else ' created'}{' (deleting)' * is_deleting(new)} {state}"
+
+
+def _conditions(obj):
+    conditions = obj.get("status", {}).get("conditions", [])
+    return " ".join(f"{c['type']}={c['status']}/{c['reason']}" for c in conditions)
+
+
+def _workload(workload):
+    status = workload.get("status", {})
+    lanes = [
+        f"[{lane['name']} {lane['state']} {lane.get('order', '-')} r{lane['revision']} "
+        f"s{lane['serial']}{' ' + short(lane['copyUID']) if 'copyUID' in lane else ''}]"
+        for lane in status.get("clusters", [])
+    ]
+    notes = ["inactive"] * (not workload["spec"]["active"])
+    notes += ["no finalizer"] * (not workload["metadata"].get("finalizers"))
+    headline = f"{status.get('phase', '')}/{status.get('reason', '')} a{status.get('attempt', 0)}"
+    return " ".join([headline, *lanes, *notes])
+
+
+def _job(job):
+    spec = {k: v for k, v in job["spec"].items() if k in ("suspend", "activeDeadlineSeconds")}
+    counts = {k: v for k, v in job.get("status", {}).items() if v and isinstance(v, int)}
+    return " ".join([*(f"{k}={v}" for k, v in (spec | counts).items()), _conditions(job)])
+
+
+def _cluster(cluster):
+    flags = [flag for flag, value in cluster["spec"].items() if value is True]
+    down = cluster.get("status", {}).get("unreachableSeconds", 0)
+    return " ".join([*flags, _conditions(cluster), f"down={down}s"])
+
+
+_STATES = {
+    "Workload": _workload,
+    "Job": _job,
+    "WorkerCluster": _cluster,
+    "Pod": lambda pod: pod["status"]["phase"],
+    "Lease": lambda lease: f"held by {lease['spec']['holderIdentity']}",
+    "GlobalQueue": lambda queue: f"holders={queue.get('status', {}).get('reservingWorkloads')}",
+}

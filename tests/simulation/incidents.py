@@ -1,0 +1,214 @@
+"""What befalls the fleet, and what people do to it. Each is aimed at one job and one cluster."""
+
+from cluster_adapters.kube.objects import key_of
+from cluster_adapters.kube.resources import JOBS, PODS, PROVISIONING_REQUESTS
+from dispatcher.api.cluster import WorkerCluster
+from dispatcher.api.workload import Workload
+from tests.simulation import manifests
+from tests.simulation.kubelet import has_ended
+from tests.simulation.manifests import NAMESPACE
+
+INCIDENTS = {}
+"""By name: its weight, and a function that returns False if it found nothing to act on."""
+
+
+def incident(weight):
+    def register(function):
+        INCIDENTS[function.__name__.replace("_", " ")] = weight, function
+        return function
+
+    return register
+
+
+def _later(fleet, least, most, action, *args):
+    seconds = fleet.world.between(least, most)
+    fleet.world.disturb(seconds)
+    fleet.world.after(seconds, action, *args)
+
+
+@incident(3)
+def leader_crash(fleet, job, cluster):
+    fleet.leader().process.exit(fleet.world.between(0.5, 30))
+
+
+@incident(3)
+def leader_pause(fleet, job, cluster):
+    fleet.leader().process.pause(fleet.world.between(5, 60))
+
+
+@incident(1)
+def leader_shutdown(fleet, job, cluster):
+    fleet.leader().terminate(fleet.world.between(0.5, 30))
+
+
+@incident(2)
+def worker_crash(fleet, job, cluster):
+    fleet.any_worker().process.exit(fleet.world.between(0.5, 30))
+
+
+@incident(2)
+def worker_pause(fleet, job, cluster):
+    fleet.any_worker().process.pause(fleet.world.between(5, 60))
+
+
+@incident(1)
+def total_outage(fleet, job, cluster):
+    seconds = fleet.scenario.lost_after * fleet.world.between(1, 2.5)
+    for service in (*fleet.dispatchers.values(), *fleet.redis.workers.values()):
+        service.process.exit(seconds)
+
+
+@incident(2)
+def redis_flush(fleet, job, cluster):
+    fleet.redis.flush()
+
+
+@incident(2)
+def redis_restart(fleet, job, cluster):
+    fleet.redis.restart(None, fleet.world.between(0, 30))
+
+
+@incident(3)
+def redis_rollback(fleet, job, cluster):
+    _later(fleet, 1, 40, fleet.redis.restart, fleet.redis.snapshot(), fleet.world.between(0, 3))
+
+
+@incident(2)
+def manager_outage(fleet, job, cluster):
+    fleet.manager.go_away(fleet.world.between(2, 45))
+
+
+@incident(3)
+def short_partition(fleet, job, cluster):
+    cluster.go_away(fleet.scenario.lost_after * fleet.world.between(0.1, 0.9))
+
+
+@incident(7)
+def long_partition(fleet, job, cluster):
+    cluster.go_away(fleet.scenario.lost_after * fleet.world.between(1.2, 3.5))
+
+
+@incident(2)
+def stock_out(fleet, job, cluster):
+    for each in fleet.world.random.choice(([cluster], fleet.clusters.values())):
+        each.autoscaler.sold_out_until = fleet.world.now + fleet.world.between(10, 50)
+
+
+@incident(3)
+def node_loss(fleet, job, cluster):
+    pods = [pod for pod in cluster.stored(PODS).values() if not has_ended(pod)]
+    if not pods:
+        return False
+    return cluster.kubelet.lose_node(fleet.world.random.choice(pods))
+
+
+@incident(2)
+def cluster_death(fleet, job, cluster):
+    if not fleet.give_up(cluster):
+        return False
+    gone_for = fleet.world.between(30, 60)
+    cluster.destroy(gone_for)
+    _later(fleet, 1, 30, _set_flag, fleet, cluster, "fenced", True)
+    if fleet.world.random.random() < 0.5:
+        fleet.world.after(gone_for - 0.1, _remove_by_force, fleet, cluster)
+    return True
+
+
+@incident(1)
+def cluster_removal(fleet, job, cluster):
+    if not fleet.give_up(cluster):
+        return False
+    return fleet.manager.delete(WorkerCluster.resource, {"metadata": {"name": cluster.name}})
+
+
+@incident(1)
+def cordon(fleet, job, cluster):
+    _set_flag(fleet, cluster, "cordoned", True)
+    _later(fleet, 2, 30, _set_flag, fleet, cluster, "cordoned", False)
+
+
+@incident(3)
+def drain(fleet, job, cluster):
+    _set_flag(fleet, cluster, "draining", True)
+    _later(fleet, 2, 30, _set_flag, fleet, cluster, "draining", False)
+
+
+@incident(2)
+def cancel(fleet, job, cluster):
+    workload = fleet.workload_of(job)
+    return bool(workload) and fleet.manager.delete(Workload.resource, workload)
+
+
+@incident(2)
+def job_deletion(fleet, job, cluster):
+    found = fleet.manager.get(JOBS, NAMESPACE, job)
+    if found and fleet.scenario.collects_garbage:
+        _later(fleet, 0, 5, cancel, fleet, job, cluster)
+    return bool(found) and fleet.manager.delete(JOBS, found)
+
+
+@incident(3)
+def hold(fleet, job, cluster):
+    if fleet.world.random.random() < 0.8:
+        _later(fleet, 0, fleet.world.random.choice((1, 20)), _set_active, fleet, job, True)
+    return _set_active(fleet, job, False)
+
+
+@incident(2)
+def resize(fleet, job, cluster):
+    found = fleet.manager.get(JOBS, NAMESPACE, job)
+    patch = found and {"spec": {"parallelism": 3 - found["spec"]["parallelism"]}}
+    return bool(found and fleet.manager.patch(JOBS, NAMESPACE, job, patch))
+
+
+@incident(2)
+def copy_deletion(fleet, job, cluster):
+    copy = cluster.get(JOBS, NAMESPACE, job)
+    return bool(copy) and cluster.delete(JOBS, copy)
+
+
+@incident(2)
+def copy_restored_from_backup(fleet, job, cluster):
+    """The same name and labels, as it was first created, but another UID."""
+    copy = cluster.get(JOBS, NAMESPACE, job)
+    if copy is None or "labels" not in copy["metadata"]:
+        return False
+    cluster.delete(JOBS, copy)
+    return cluster.create(JOBS, {"metadata": copy["metadata"], "spec": copy["spec"] | _STOPPED})
+
+
+@incident(2)
+def request_deletion(fleet, job, cluster):
+    requests = cluster.list(PROVISIONING_REQUESTS)
+    return bool(requests) and cluster.delete(PROVISIONING_REQUESTS, requests[0])
+
+
+@incident(2)
+def strangers_job(fleet, job, cluster):
+    copy_deletion(fleet, job, cluster)
+    stranger = cluster.create(JOBS, manifests.strangers_job(job))
+    _later(fleet, 5, 40, _delete_if_there, cluster, stranger)
+
+
+_STOPPED = {"suspend": True}
+
+
+def _delete_if_there(cluster, job):
+    if cluster.current(JOBS, job):
+        cluster.delete(JOBS, job)
+
+
+def _set_active(fleet, job, active):
+    workload = fleet.workload_of(job)
+    patch = {"spec": {"active": active}}
+    return bool(workload and fleet.manager.patch(Workload.resource, *key_of(workload), patch))
+
+
+def _set_flag(fleet, cluster, flag, value):
+    if fleet.is_registered(cluster):
+        fleet.manager.patch(WorkerCluster.resource, "", cluster.name, {"spec": {flag: value}})
+
+
+def _remove_by_force(fleet, cluster):
+    registration = fleet.manager.stored(WorkerCluster.resource)["", cluster.name]
+    fleet.manager.erase(WorkerCluster.resource, registration)

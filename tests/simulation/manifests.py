@@ -1,0 +1,80 @@
+"""What users and operators put on the manager."""
+
+from cluster_adapters import names
+
+INSTALLATION = "simulated"
+SYSTEM_NAMESPACE = "roadstead-system"
+NAMESPACE = "team"
+QUEUE = "gpu"
+GPU = "nvidia.com/gpu"
+GRACE_SECONDS = 6
+LEASE_MARGIN = 5
+PODS_READY_TIMEOUT = 15
+
+SECONDS_ANNOTATION = "simulation/seconds"
+FAILS_ANNOTATION = "simulation/fails"
+JOB_ANNOTATION = "simulation/job"
+
+
+def job(plan):
+    """Each pod takes one GPU, so pods and quota count alike."""
+    annotations = {JOB_ANNOTATION: plan.name, SECONDS_ANNOTATION: str(plan.seconds)}
+    if plan.fails:
+        annotations[FAILS_ANNOTATION] = "true"
+    pod = {
+        "terminationGracePeriodSeconds": GRACE_SECONDS,
+        "containers": [{"name": "main", "resources": {"limits": {GPU: "1"}}}],
+    }
+    spec = {
+        "suspend": True,
+        "managedBy": names.MANAGED_BY,
+        "parallelism": plan.parallelism,
+        "completions": plan.completions,
+        "template": {"metadata": {"annotations": annotations}, "spec": pod},
+    }
+    if plan.deadline:
+        spec["activeDeadlineSeconds"] = plan.deadline
+    metadata = {"namespace": NAMESPACE, "name": plan.name, "labels": {names.QUEUE_LABEL: QUEUE}}
+    return {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}
+
+
+def strangers_job(name):
+    return {"metadata": {"namespace": NAMESPACE, "name": name}, "spec": {"suspend": True}}
+
+
+def worker_cluster(name):
+    spec = {"kubeconfigSecretRef": {"name": name}, "clusterUID": f"uid-of-{name}"}
+    return {"metadata": {"name": name}, "spec": spec}
+
+
+def flavor():
+    return {"metadata": {"name": "a100"}, "spec": {"nodeLabels": {"pool": "a100"}}}
+
+
+def local_queue():
+    return {"metadata": {"namespace": NAMESPACE, "name": QUEUE}, "spec": {"globalQueue": QUEUE}}
+
+
+def global_queue(scenario):
+    quotas = {"name": "a100", "resources": [{"name": GPU, "nominalQuota": scenario.quota}]}
+    dispatch = {
+        "provisioning": {
+            "timeout": "30s",
+            "retryStrategy": {"backoffLimitCount": 1, "backoffBaseSeconds": 2},
+        },
+        "podsReadyTimeout": f"{PODS_READY_TIMEOUT}s",
+        "retainFinished": f"{scenario.retain_finished}s",
+        "requeue": {"backoffBase": "1s", "backoffMax": "4s"},
+        "failover": {
+            "policy": scenario.policy,
+            "lostAfter": f"{scenario.lost_after}s",
+            "leaseMargin": f"{LEASE_MARGIN}s",
+        },
+    }
+    spec = {
+        "namespaceSelector": {},
+        "queueingStrategy": scenario.queueing_strategy,
+        "resourceGroups": [{"coveredResources": [GPU], "flavors": [quotas]}],
+        "dispatch": dispatch,
+    }
+    return {"metadata": {"name": QUEUE}, "spec": spec}

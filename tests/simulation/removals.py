@@ -1,0 +1,42 @@
+"""Safeguards, each as the change to production code that takes it out."""
+
+from dispatcher.api.workload import Workload
+from dispatcher.core.draft import Draft
+from workers.bus import Epoch
+from workers.converge import Convergence
+
+
+def compare_and_swap_of_the_commit(patch):
+    guarded = Workload.with_status
+
+    def with_status(workload, status):
+        body = guarded(workload, status)
+        committed = {lane.copy_uid for lane in workload.status.clusters}
+        if any(lane.copy_uid and lane.copy_uid not in committed for lane in status.clusters):
+            del body["metadata"]["resourceVersion"]
+        return body
+
+    patch.setattr(Workload, "with_status", with_status)
+
+
+def epoch_check(patch):
+    """The bus compares epochs as text, so with one text for all it can tell none apart."""
+    patch.setattr(Epoch, "__str__", lambda epoch: f"{epoch.installation}:0:any:")
+
+
+def uid_check_on_start(patch):
+    def any_copy(self):
+        return self._own(self._kind.resource, self._order.job_name)
+
+    patch.setattr(Convergence, "_committed_copy", any_copy)
+
+
+def stale_report_check(patch):
+    patch.setattr(
+        Draft, "heard", lambda draft, lane: lane.order and draft.facts.heard.get(lane.name)
+    )
+
+
+def waiting_for_pods_to_stop(patch):
+    stop_pods = Convergence._stop_pods
+    patch.setattr(Convergence, "_stop_pods", lambda self: stop_pods(self) * 0)

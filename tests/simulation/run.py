@@ -1,0 +1,72 @@
+"""One seed, from start to verdict."""
+
+import contextlib
+import logging
+import traceback
+from collections import Counter
+from dataclasses import dataclass
+
+import structlog
+
+from tests.simulation.checks import CHECKS
+from tests.simulation.fleet import Fleet
+from tests.simulation.progress import await_rest
+from tests.simulation.scenario import generate
+from tests.simulation.storm import Storm
+from tests.simulation.truth import Truth
+from tests.simulation.world import World
+
+CRASH = "no crash"
+
+_SILENT = structlog.make_filtering_bound_logger(logging.CRITICAL)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    seed: int
+    job_count: int | None
+    promise: str | None
+    """The one that was broken."""
+    message: str
+    seen: Counter
+
+    def __str__(self):
+        jobs = f" --jobs {self.job_count}" if self.job_count else ""
+        return (
+            f"seed {self.seed} broke '{self.promise}': {self.message}\n"
+            f"replay: python -m tests.simulation --seeds {self.seed}:{self.seed + 1}{jobs} --trace"
+        )
+
+
+def simulate(seed, job_count=None, trace=None):
+    world = World(seed, trace)
+    scenario = generate(world.random, job_count)
+    world.log("scenario", scenario)
+    world.seen[f"policy {scenario.policy}"] += 1
+    fleet = Fleet(world, scenario)
+    truth = Truth(fleet)
+    for check in CHECKS:
+        check(fleet, truth)
+    Storm(fleet)
+    with _without_logs():
+        try:
+            fleet.start()
+            await_rest(fleet)
+            world.run()
+        except Exception:
+            world.fail(CRASH, traceback.format_exc())
+        finally:
+            world.trace = None
+            world.close()
+    promise, message = world.failure or (None, "")
+    return Verdict(seed, job_count, promise, message, world.seen)
+
+
+@contextlib.contextmanager
+def _without_logs():
+    before = structlog.get_config()["wrapper_class"]
+    structlog.configure(wrapper_class=_SILENT)
+    try:
+        yield
+    finally:
+        structlog.configure(wrapper_class=before)
