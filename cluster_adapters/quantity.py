@@ -1,5 +1,6 @@
 """Kubernetes quantities as exact whole numbers of thousandths."""
 
+import functools
 import math
 import re
 from fractions import Fraction
@@ -15,9 +16,18 @@ _QUANTITY = re.compile(PATTERN)
 
 def parse_quantity(value: str | int | float) -> int:
     """Thousandths of a unit, rounded up as the API server rounds."""
-    match = _QUANTITY.fullmatch(str(value).strip()) if len(str(value)) <= 64 else None
-    if match is None:
+    thousandths = _thousandths(str(value))
+    if thousandths is None:
         raise ValueError(f"{value!r} is not a quantity; write it like 8, 500m or 64Gi")
+    return thousandths
+
+
+# Exact arithmetic is slow, and every reconcile meets the same few quantities.
+@functools.lru_cache(maxsize=1024)
+def _thousandths(text: str) -> int | None:
+    match = _QUANTITY.fullmatch(text.strip()) if len(text) <= 64 else None
+    if match is None:
+        return None
     suffix = match[2] or ""
     if suffix in _BINARY:
         scale = Fraction(_BINARY[suffix])
