@@ -1,6 +1,7 @@
 """One worker at a time watches and probes each cluster, and reports strays."""
 
 import contextlib
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -20,6 +21,7 @@ from workers.worker_bus import WorkerBus
 log = structlog.get_logger()
 
 MAX_STRAYS = 500
+CATCH_UP_SECONDS = 600.0
 _VERSION_LIFETIME = 600.0
 
 
@@ -41,7 +43,7 @@ class Observer:
         self._worker_id = worker_id
         self._interval = interval
         self._watches: Watches | None = None
-        self._caught_up = False
+        self._caught_up_at = -math.inf
         self._probed_at: float | None = None
         self._version: str | None = None
         self._version_read_at = 0.0
@@ -115,14 +117,17 @@ class Observer:
     def _unwatch(self) -> None:
         if self._watches:
             self._watches.stop()
-        self._watches, self._caught_up = None, False
+        self._watches, self._caught_up_at = None, -math.inf
 
     def _catch_up(self) -> None:
-        """Whatever was deleted while nobody watched has left no event."""
-        if not self._caught_up:
+        """Whatever was deleted while nobody watched has left no event.
+
+        It is repeated for an order that the dispatcher has forgotten, and drops on its next report.
+        """
+        if time.monotonic() - self._caught_up_at > CATCH_UP_SECONDS:
             for key in self._bus.order_keys(self._cluster):
                 self._nudge(key)
-            self._caught_up = True
+            self._caught_up_at = time.monotonic()
 
     def _report_strays(self, watches: Watches, epoch: Epoch) -> None:
         objects = watches.objects()

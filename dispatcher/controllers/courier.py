@@ -88,6 +88,13 @@ class Courier:
             unchanged = old == report.model_copy(update={"sequence": old.sequence if old else 0})
             return None if unchanged else delivery.workload
 
+    def drop_if_unknown(self, cluster: str, key: str) -> None:
+        """A send that timed out can still arrive, even after its order has been dropped."""
+        with self._lock:
+            epoch, known = self.epoch, cluster in self._deliveries.get(key, {})
+        if epoch and not known:
+            self.bus.drop(epoch, cluster, key)
+
     def hurry(self, cluster: str) -> None:
         """The cluster is back, so its orders need not sit out their backoff."""
         with self._lock:

@@ -84,6 +84,8 @@ class Controllers:
                 self.courier.bus.drop(self.courier.epoch, cluster, SWEEP_KEY)
             elif key := self.courier.hear(cluster, message, self._clock()):
                 self._wake.workload(key)
+            elif message.key != SWEEP_KEY:
+                self.courier.drop_if_unknown(cluster, message.key)
             return
         if isinstance(message, Probe):
             self.clusters.hear_probe(cluster, message)

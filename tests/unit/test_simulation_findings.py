@@ -1,0 +1,85 @@
+"""Writes that time out, arrive late or are refused leave nothing wrong behind."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from cluster_adapters.kube.objects import key_of
+from cluster_adapters.kube.resources import JOBS, NAMESPACES
+from dispatcher.api.cluster import WorkerCluster
+from dispatcher.api.queues import GlobalQueue, LocalQueue, ResourceFlavor
+from dispatcher.api.workload import Workload
+from dispatcher.controllers.caches import Caches, workload_key
+from dispatcher.controllers.wiring import Controllers, Wakers
+from tests.simulation import manifests
+from tests.simulation.api_server import ApiServer
+from tests.simulation.scenario import JobPlan, generate
+from tests.simulation.world import World
+from workers.bus import Epoch
+from workers.contract import Finding, Report
+
+
+class Leader:
+    """The controllers, with caches that are never behind and a bus that only takes notes."""
+
+    def __init__(self):
+        world = World(0)
+        self.manager = manager = ApiServer(world, "manager", 0)
+        manager.create(NAMESPACES, {"metadata": {"name": manifests.NAMESPACE}})
+        manager.create(ResourceFlavor.resource, manifests.flavor())
+        manager.create(GlobalQueue.resource, manifests.global_queue(generate(world.random)))
+        manager.create(LocalQueue.resource, manifests.local_queue())
+        manager.create(WorkerCluster.resource, manifests.worker_cluster("east"))
+        self.job = manager.create(JOBS, manifests.job(JobPlan("train", 0, 1, 1, 5, False, None)))
+        self.key = workload_key(self.job)
+        self.sent, self.dropped, self.woken = [], [], []
+        self.controllers = Controllers(
+            manager,
+            self,
+            Caches(self._cache),
+            Wakers(*[self.woken.append] * 3),
+            installation="ours",
+            namespace="system",
+            clock=manager.wall_clock,
+        )
+        self.controllers.begin()
+        self.controllers.bus_works(Epoch("ours", 1, "nonce", "run"))
+
+    def reconcile(self):
+        self.controllers.workloads.reconcile(self.key)
+        return self.manager.get(Workload.resource, *self.key)
+
+    def send(self, epoch, cluster, instruction, *, repeat):
+        self.sent.append(instruction)
+
+    def drop(self, epoch, cluster, key):
+        self.dropped.append((cluster, key))
+
+    def _cache(self, resource, parse):
+        def changed(old, new):
+            parsed = (obj and parse(obj) for obj in (old, new))
+            self.controllers.changed(resource, key_of(new or old), *parsed)
+
+        self.manager.watch(resource, changed)
+        stored = self.manager.stored(resource)
+        return SimpleNamespace(
+            get=lambda *key: parse(stored[key]) if key in stored else None,
+            values=lambda: [parse(obj) for obj in stored.values()],
+            remember=lambda obj: None,
+        )
+
+
+@pytest.fixture
+def leader():
+    return Leader()
+
+
+def test_an_order_that_the_leader_has_forgotten_is_dropped_when_it_is_reported_on(leader):
+    leader.reconcile()
+    leader.reconcile()
+    (order,) = leader.sent
+    for key in (order.key, order.key, "forgotten"):
+        report = Report(key=key, attempt=1, revision=1, sequence=1, finding=Finding.REQUESTED)
+        leader.controllers.heard("east", report)
+
+    assert leader.dropped == [("east", "forgotten")]
