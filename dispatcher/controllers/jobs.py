@@ -1,12 +1,9 @@
 """Keeps each job and its Workload in step: creation, edits, deletion and the mirror."""
 
-import contextlib
-
 from cluster_adapters import names
 from cluster_adapters.kinds.base import JobKind
 from cluster_adapters.kinds.registry import kind_for
 from cluster_adapters.kube.api import KubeApi
-from cluster_adapters.kube.errors import ConflictError
 from cluster_adapters.kube.objects import Key, Obj, is_deleting, key_of, labels_of
 from dispatcher.api.workload import Workload
 from dispatcher.controllers.caches import Caches, is_addressed, workload_key
@@ -28,9 +25,7 @@ class Jobs:
         spec = spec_for(kind, job, self._caches.queue_name(job), self._caches.defaults(key[0]))
         # It has run before, and the record of where was removed by force: let a person decide.
         spec.active = not (kind.is_ours(job) and kind.read(job).status.get("startTime"))
-        with contextlib.suppress(ConflictError):
-            return self.remember(self._manager.create(Workload.resource, new_workload(job, spec)))
-        return None
+        return self.remember(self._manager.create(Workload.resource, new_workload(job, spec)))
 
     def delete_workload_if_job_is_gone(self, workload: Workload) -> None:
         """There may be no garbage collector, and a real one can be slow."""

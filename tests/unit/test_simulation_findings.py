@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from cluster_adapters.kube.errors import ConflictError, api_error
 from cluster_adapters.kube.objects import key_of
 from cluster_adapters.kube.resources import JOBS, NAMESPACES
 from dispatcher.api.cluster import WorkerCluster
@@ -83,3 +84,12 @@ def test_an_order_that_the_leader_has_forgotten_is_dropped_when_it_is_reported_o
         leader.controllers.heard("east", report)
 
     assert leader.dropped == [("east", "forgotten")]
+
+
+def test_a_conflict_on_creating_a_workload_is_raised_so_that_it_is_tried_again(leader, monkeypatch):
+    def refuse(resource, obj):
+        raise api_error(409, "the namespace's ResourceQuota has changed")
+
+    monkeypatch.setattr(leader.manager, "create", refuse)
+    with pytest.raises(ConflictError):
+        leader.reconcile()
