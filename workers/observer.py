@@ -132,7 +132,7 @@ class Observer:
     def _report_strays(self, watches: Watches, epoch: Epoch) -> None:
         objects = watches.objects()
         uids = sorted({obj.owner.workload_uid for obj in objects})
-        ordered = self._bus.ordered_serials(self._cluster, uids)
+        ordered = self._bus.ordered_serials(self._cluster, str(epoch), uids)
         strays = [obj for obj in objects if ordered.get(obj.owner.workload_uid) != obj.owner.serial]
         if strays and not watches.failure():
             self._bus.publish(self._cluster, str(epoch), Strays(strays=strays[:MAX_STRAYS]))

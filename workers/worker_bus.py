@@ -58,12 +58,15 @@ class WorkerBus(Bus):
             fields = self._redis.hkeys(cluster_key(cluster, "orders"))
         return [field for field in fields if ":" not in field]
 
-    def ordered_serials(self, cluster: str, keys: Sequence[str]) -> dict[str, int]:
+    def ordered_serials(self, cluster: str, epoch: str, keys: Sequence[str]) -> dict[str, int]:
+        """Orders of an earlier epoch stay until the first new one, and account for nothing."""
         if not keys:
             return {}
         with self._explained():
             fields = [f"{key}:serial" for key in keys]
-            serials = self._redis.hmget(cluster_key(cluster, "orders"), fields)
+            held, *serials = self._redis.hmget(cluster_key(cluster, "orders"), [":epoch", *fields])
+        if held != epoch:
+            return {}
         return {key: int(serial) for key, serial in zip(keys, serials, strict=True) if serial}
 
     def claim_observer(self, cluster: str, worker: str, seconds: float) -> bool:

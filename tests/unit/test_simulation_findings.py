@@ -18,6 +18,8 @@ from tests.simulation.scenario import JobPlan, generate
 from tests.simulation.world import World
 from workers.bus import Epoch
 from workers.contract import Finding, Report
+from workers.settings import Settings
+from workers.worker_bus import WorkerBus
 
 
 class Leader:
@@ -93,3 +95,13 @@ def test_a_conflict_on_creating_a_workload_is_raised_so_that_it_is_tried_again(l
     monkeypatch.setattr(leader.manager, "create", refuse)
     with pytest.raises(ConflictError):
         leader.reconcile()
+
+
+def test_orders_of_an_earlier_epoch_account_for_no_object(monkeypatch):
+    orders = {":epoch": "earlier", "uid:serial": "3"}
+    redis = SimpleNamespace(hmget=lambda key, fields: [orders.get(field) for field in fields])
+    monkeypatch.setattr("redis.Redis.from_url", lambda url, **options: redis)
+    bus = WorkerBus(Settings())
+
+    assert bus.ordered_serials("east", "earlier", ["uid", "other"]) == {"uid": 3}
+    assert bus.ordered_serials("east", "live", ["uid", "other"]) == {}
