@@ -38,6 +38,13 @@ class Jobs:
                 return
         self._manager.delete(Workload.resource, {"metadata": workload.metadata.to_json()})
 
+    def delete_workload_of_finished_job(self, workload: Workload) -> None:
+        """A create that was held up can land after the job's real Workload has come and gone."""
+        # Only if unchanged: otherwise it may be the real one, and the cache is behind.
+        self._manager.delete(
+            Workload.resource, {"metadata": workload.metadata.to_json()}, unchanged=True
+        )
+
     def refresh_workload(self, workload: Workload, kind: JobKind, job: Obj) -> Workload:
         """Carries edits of the job over, and restores a finalizer that was taken off."""
         old = workload.spec

@@ -88,6 +88,9 @@ class WorkloadController:
         if kind is None:
             return math.inf
         if job and not workload.deleting and not workload.status.result:
+            if kind.is_ours(job) and kind.read(job).outcome:
+                self._jobs.delete_workload_of_finished_job(workload)
+                return math.inf
             workload = self._jobs.refresh_workload(workload, kind, job)
         return self._advance(workload, kind, job)
 

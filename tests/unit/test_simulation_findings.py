@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from cluster_adapters.kube.errors import ConflictError, api_error
-from cluster_adapters.kube.objects import key_of
+from cluster_adapters.kube.objects import is_deleting, key_of
 from cluster_adapters.kube.resources import JOBS, NAMESPACES
 from dispatcher.api.cluster import WorkerCluster
 from dispatcher.api.queues import GlobalQueue, LocalQueue, ResourceFlavor
@@ -105,3 +105,16 @@ def test_orders_of_an_earlier_epoch_account_for_no_object(monkeypatch):
 
     assert bus.ordered_serials("east", "earlier", ["uid", "other"]) == {"uid": 3}
     assert bus.ordered_serials("east", "live", ["uid", "other"]) == {}
+
+
+def test_a_workload_that_arrives_after_its_job_has_ended_never_races(leader):
+    late = leader.reconcile()
+    leader.manager.erase(Workload.resource, late)
+    failed = {"conditions": [{"type": "Failed", "status": "True"}]}
+    leader.manager.set_status(JOBS, leader.manager.current(JOBS, leader.job), failed)
+    leader.manager.create(Workload.resource, {"metadata": late["metadata"], "spec": late["spec"]})
+
+    assert is_deleting(leader.reconcile())
+    assert leader.reconcile()["status"]["attempt"] == 0
+    assert leader.reconcile() is None
+    assert leader.sent == []
