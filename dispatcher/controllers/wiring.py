@@ -108,6 +108,9 @@ class Controllers:
             self._cluster_changed(key)
         elif _configuration(old) != _configuration(new):
             self._configuration_changed(resource, key)
+        elif resource is GlobalQueue.resource:
+            # The status may be a write that was given up on, and landed after all.
+            self._wake.queues(ALL_QUEUES)
 
     def _cluster_changed(self, key: Key) -> None:
         with self._lock:

@@ -11,6 +11,7 @@ from dispatcher.api.cluster import WorkerCluster
 from dispatcher.api.queues import GlobalQueue, LocalQueue, ResourceFlavor
 from dispatcher.api.workload import Workload
 from dispatcher.controllers.caches import Caches, workload_key
+from dispatcher.controllers.queues import ALL_QUEUES
 from dispatcher.controllers.wiring import Controllers, Wakers
 from tests.simulation import manifests
 from tests.simulation.api_server import ApiServer
@@ -118,3 +119,11 @@ def test_a_workload_that_arrives_after_its_job_has_ended_never_races(leader):
     assert leader.reconcile()["status"]["attempt"] == 0
     assert leader.reconcile() is None
     assert leader.sent == []
+
+
+def test_a_queue_status_that_lands_late_is_looked_at_again(leader):
+    (queue,) = leader.manager.stored(GlobalQueue.resource).values()
+    leader.woken.clear()
+    leader.manager.set_status(GlobalQueue.resource, queue, {"reservingWorkloads": 1})
+
+    assert leader.woken == [ALL_QUEUES]
