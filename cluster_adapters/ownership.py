@@ -26,12 +26,16 @@ class Owner:
             names.SERIAL_LABEL: str(self.serial),
         }
 
+    @property
+    def annotations(self) -> dict[str, str]:
+        return {names.WORKLOAD_ANNOTATION: self.workload_name}
+
     def metadata(self, name: str) -> Obj:
         return {
             "name": name,
             "namespace": self.namespace,
             "labels": self.labels,
-            "annotations": {names.WORKLOAD_ANNOTATION: self.workload_name},
+            "annotations": self.annotations,
         }
 
     def object_name(self, pod_set: int) -> str:

@@ -31,6 +31,7 @@ OWNED_RESOURCES: dict[str, Resource] = {
         *(kind.resource for kind in KINDS.values()),
         PROVISIONING_REQUESTS,
         POD_TEMPLATES,
+        PODS,
     )
 }
 

@@ -89,7 +89,7 @@ class Observer:
             if failure := watches.failure():
                 health, message = _watch_health(*failure)
             elif watches.synced():
-                objects = len(watches.objects()) + watches.live_pods()
+                objects = len(watches.objects())
         except ExplainedError as error:
             health, message = _health_of(error), str(error)
             if health in (Health.BAD_KUBECONFIG, Health.WRONG_CLUSTER):

@@ -10,7 +10,7 @@ from cluster_adapters.kinds.registry import KINDS
 from cluster_adapters.kube.client import KubeClient
 from cluster_adapters.kube.errors import KubeError
 from cluster_adapters.kube.informer import Informer
-from cluster_adapters.kube.objects import Key, Obj, is_deleting, labels_of
+from cluster_adapters.kube.objects import Key, Obj, is_deleting
 from cluster_adapters.kube.resources import POD_TEMPLATES, PODS, PROVISIONING_REQUESTS, Resource
 from cluster_adapters.ownership import Owner
 from cluster_adapters.pods import is_live
@@ -38,16 +38,16 @@ class Watches:
         self._with_copy: set[str] = set()
         selector = f"{names.INSTALLATION_LABEL}={installation}"
         watch = partial(Informer, client, selector=selector, watch_seconds=_WATCH_SECONDS)
-        self._objects: list[Informer[Sighting]] = [
+        self._informers: list[Informer[Sighting]] = [
             watch(PROVISIONING_REQUESTS, _request, self._request_changed),
             watch(POD_TEMPLATES, partial(_sighting, POD_TEMPLATES, None)),
             *(
                 watch(kind.resource, partial(_copy, kind), self._copy_changed)
                 for kind in KINDS.values()
             ),
+            # After the copies, so that a sweep deletes no pod that would be replaced.
+            watch(PODS, _live_pod, self._pod_changed),
         ]
-        self._pods: Informer[str] = watch(PODS, _live_pod, self._pod_changed)
-        self._informers: list[Informer[Sighting] | Informer[str]] = [*self._objects, self._pods]
         for informer in self._informers:
             informer.start()
 
@@ -63,10 +63,7 @@ class Watches:
         return next(((resource, error) for resource, error in failures if error), None)
 
     def objects(self) -> list[Stray]:
-        return [sighting.ref for informer in self._objects for sighting in informer.values()]
-
-    def live_pods(self) -> int:
-        return len(self._pods.values())
+        return [sighting.ref for informer in self._informers for sighting in informer.values()]
 
     def _request_changed(self, _: Key, old: Sighting | None, new: Sighting | None) -> None:
         if new is None or (old.news if old else None) != new.news:
@@ -82,10 +79,10 @@ class Watches:
         else:
             self._request_changed(key, old, new)
 
-    def _pod_changed(self, _: Key, old: str | None, new: str | None) -> None:
+    def _pod_changed(self, _: Key, old: Sighting | None, new: Sighting | None) -> None:
         # While the copy exists, its status tells of its pods.
-        if old and not new and old not in self._with_copy:
-            self._nudge(old)
+        if old and not new and old.ref.owner.workload_uid not in self._with_copy:
+            self._nudge_owners(old)
 
     def _nudge_owners(self, *sightings: Sighting | None) -> None:
         for uid in {sighting.ref.owner.workload_uid for sighting in sightings if sighting}:
@@ -112,5 +109,5 @@ def _copy(kind: JobKind, obj: Obj) -> Sighting | None:
     return _sighting(kind.resource, (state, is_deleting(obj)) if noteworthy else None, obj)
 
 
-def _live_pod(pod: Obj) -> str | None:
-    return labels_of(pod).get(names.WORKLOAD_UID_LABEL) if is_live(pod) else None
+def _live_pod(pod: Obj) -> Sighting | None:
+    return _sighting(PODS, None, pod) if is_live(pod) else None

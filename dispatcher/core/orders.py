@@ -108,7 +108,7 @@ def _with_manifests(
     manifest = None
     if order.verb is Verb.PREPARE:
         consuming = {
-            name: replace(change, annotations=plan.consume.get(name, {}))
+            name: replace(change, annotations=order.owner.annotations | plan.consume.get(name, {}))
             for name, change in changes.items()
         }
         manifest = kind.make_copy(

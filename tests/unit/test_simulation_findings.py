@@ -6,7 +6,8 @@ import pytest
 
 from cluster_adapters.kube.errors import ConflictError, api_error
 from cluster_adapters.kube.objects import is_deleting, key_of
-from cluster_adapters.kube.resources import JOBS, NAMESPACES
+from cluster_adapters.kube.resources import JOBS, NAMESPACES, PODS
+from cluster_adapters.ownership import Owner
 from dispatcher.api.cluster import WorkerCluster
 from dispatcher.api.queues import GlobalQueue, LocalQueue, ResourceFlavor
 from dispatcher.api.workload import Workload
@@ -18,7 +19,8 @@ from tests.simulation.api_server import ApiServer
 from tests.simulation.scenario import JobPlan, generate
 from tests.simulation.world import World
 from workers.bus import Epoch
-from workers.contract import Finding, Report
+from workers.contract import Finding, Report, Stray, Sweep
+from workers.converge import Assignment, converge
 from workers.settings import Settings
 from workers.worker_bus import WorkerBus
 
@@ -127,3 +129,21 @@ def test_a_queue_status_that_lands_late_is_looked_at_again(leader):
     leader.manager.set_status(GlobalQueue.resource, queue, {"reservingWorkloads": 1})
 
     assert leader.woken == [ALL_QUEUES]
+
+
+def test_a_pod_that_outlives_its_copy_can_be_swept(leader):
+    leader.reconcile()
+    leader.reconcile()
+    key = leader.sent[0].key
+    report = Report(key=key, attempt=1, revision=1, sequence=1, finding=Finding.PROVISIONED)
+    leader.controllers.heard("east", report)
+    leader.reconcile()
+    order = leader.sent[-1]
+    cluster = ApiServer(World(0), "east", 0)
+    metadata = order.manifest["spec"]["template"]["metadata"]
+    pod = cluster.create(PODS, {"metadata": metadata | {"namespace": "team", "name": "train-1"}})
+    assert Owner.of(pod) == order.owner
+
+    stray = Stray(kind="pods", name="train-1", uid=pod["metadata"]["uid"], owner=order.owner)
+    converge(Assignment(Sweep(cluster_uid="east", strays=[stray]), None, 1, "epoch"), cluster)
+    assert cluster.list(PODS) == []
