@@ -4,7 +4,7 @@ from cluster_adapters import names
 from cluster_adapters.kinds.base import JobKind
 from cluster_adapters.kinds.registry import kind_for
 from cluster_adapters.kube.api import KubeApi
-from cluster_adapters.kube.objects import Key, Obj, is_deleting, key_of, labels_of
+from cluster_adapters.kube.objects import Key, Obj, annotations_of, is_deleting, key_of, labels_of
 from dispatcher.api.workload import Workload
 from dispatcher.controllers.caches import Caches, is_addressed, workload_key
 from dispatcher.core.intake import new_workload, spec_for
@@ -14,6 +14,7 @@ class Jobs:
     def __init__(self, manager: KubeApi, caches: Caches) -> None:
         self._manager = manager
         self._caches = caches
+        self._in_step: dict[Key, object] = {}
 
     def create_workload(self, key: Key, kind: JobKind, cached: Obj) -> Workload | None:
         if not self._needs_workload(kind, cached):
@@ -47,17 +48,26 @@ class Jobs:
 
     def refresh_workload(self, workload: Workload, kind: JobKind, job: Obj) -> Workload:
         """Carries edits of the job over, and restores a finalizer that was taken off."""
-        old = workload.spec
+        old, queue = workload.spec, self._caches.queue_name(job)
         defaults = self._caches.defaults(workload.key[0])
-        spec = spec_for(kind, job, self._caches.queue_name(job), defaults)
+        # Most reconciles are about a report, and deriving the spec again is their dearest part.
+        sources = (job["spec"], labels_of(job), annotations_of(job), queue, defaults)
+        inputs = (sources, old, workload.metadata.finalizers, workload.status.admission is None)
+        if self._in_step.get(workload.key) == inputs:
+            return workload
+        spec = spec_for(kind, job, queue, defaults)
         spec.active, spec.submit_order = old.active, old.submit_order
         if workload.status.admission:
             spec.queue_name = old.queue_name
         finalizers = list(dict.fromkeys([*workload.metadata.finalizers, names.FINALIZER]))
         if (spec, finalizers) == (old, workload.metadata.finalizers):
+            self._in_step[workload.key] = inputs
             return workload
         fields = {"clusters": None} | spec.to_json()
         return self.patch_workload(workload, {"finalizers": finalizers}, fields)
+
+    def forget(self, key: Key) -> None:
+        self._in_step.pop(key, None)
 
     def patch_workload(self, workload: Workload, metadata: Obj, spec: Obj) -> Workload:
         patch = {"metadata": metadata | workload.guard(), "spec": spec}

@@ -182,6 +182,7 @@ class WorkloadController:
     def _forget(self, key: Key) -> bool:
         uid = self._uids[key]
         self._admissions.release(uid)
+        self._jobs.forget(key)
         self._unwritten_status.forget(key)
         self._unwritten_mirror.forget(key)
         if recalled := self._courier.recall(uid):

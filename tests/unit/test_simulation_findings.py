@@ -147,3 +147,11 @@ def test_a_pod_that_outlives_its_copy_can_be_swept(leader):
     stray = Stray(kind="pods", name="train-1", uid=pod["metadata"]["uid"], owner=order.owner)
     converge(Assignment(Sweep(cluster_uid="east", strays=[stray]), None, 1, "epoch"), cluster)
     assert cluster.list(PODS) == []
+
+
+def test_an_edit_of_the_job_reaches_a_workload_that_was_in_step(leader):
+    for _ in range(3):
+        leader.reconcile()
+    leader.manager.patch(JOBS, *key_of(leader.job), {"spec": {"parallelism": 2, "completions": 2}})
+
+    assert leader.reconcile()["spec"]["podSets"][0]["count"] == 2
