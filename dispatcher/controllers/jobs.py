@@ -7,7 +7,7 @@ from cluster_adapters.kube.api import KubeApi
 from cluster_adapters.kube.objects import Key, Obj, annotations_of, is_deleting, key_of, labels_of
 from dispatcher.api.workload import Workload
 from dispatcher.controllers.caches import Caches, is_addressed, workload_key
-from dispatcher.core.intake import new_workload, spec_for
+from dispatcher.core.intake import has_been_started, new_workload, spec_for
 
 
 class Jobs:
@@ -25,7 +25,7 @@ class Jobs:
             return None
         spec = spec_for(kind, job, self._caches.queue_name(job), self._caches.defaults(key[0]))
         # It has run before, and the record of where was removed by force: let a person decide.
-        spec.active = not (kind.is_ours(job) and kind.read(job).status.get("startTime"))
+        spec.active = not has_been_started(kind, job)
         return self.remember(self._manager.create(Workload.resource, new_workload(job, spec)))
 
     def delete_workload_if_job_is_gone(self, workload: Workload) -> None:

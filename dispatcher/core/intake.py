@@ -87,6 +87,13 @@ def new_workload(job: Obj, spec: WorkloadSpec) -> Obj:
     }
 
 
+def has_been_started(kind: JobKind, job: Obj) -> bool:
+    """By Roadstead. A job that was created unsuspended is still in its first generation."""
+    state = kind.read(job)
+    unsuspended = state.started and job["metadata"].get("generation", 1) > 1
+    return kind.is_ours(job) and (unsuspended or "startTime" in state.status)
+
+
 def unfit(kind: JobKind, job: Obj) -> Cause | None:
     if kind.is_ours(job):
         return None
