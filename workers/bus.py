@@ -31,6 +31,10 @@ class BusError(ExplainedError):
     """Redis did not do what was asked; it may have, if the answer was lost."""
 
 
+class BusDownError(BusError):
+    """Redis gave no answer."""
+
+
 class EpochLostError(BusError):
     """The epoch under which the caller acted is not the live one."""
 
@@ -98,7 +102,7 @@ class Bus:
                 f"Redis at {self._address} refused the credentials. Fix ROADSTEAD_REDIS_URL."
             ) from None
         except (redis.ConnectionError, redis.TimeoutError, OSError):
-            raise BusError(
+            raise BusDownError(
                 f"Redis at {self._address} does not answer. Start it, or fix ROADSTEAD_REDIS_URL."
             ) from None
         except redis.RedisError as error:

@@ -106,7 +106,9 @@ def test_a_result_reaches_a_job_that_could_not_be_unsuspended_in_time(team):
     only_here = {"matchLabels": {"kubernetes.io/metadata.name": team.namespace}}
     policy = {
         "matchConstraints": {"resourceRules": [rule], "namespaceSelector": only_here},
-        "validations": [{"expression": "object.spec.suspend == true", "message": "stays suspended"}],
+        "validations": [
+            {"expression": "object.spec.suspend == true", "message": "stays suspended"}
+        ],
     }
     binding = {"policyName": team.namespace, "validationActions": ["Deny"]}
     metadata = {"name": team.namespace}

@@ -22,8 +22,10 @@ from cluster_adapters.sandbox.waiting import wait_until
 from dispatcher.admin import submit
 from dispatcher.admin.apply import apply
 from dispatcher.admin.manifests import Manifest
+from dispatcher.api.cluster import WorkerCluster
 from dispatcher.api.queues import GlobalQueue
 from dispatcher.api.workload import Workload
+from dispatcher.core.health import Vitals
 from dispatcher.local import samples
 from tests.support.history import History
 
@@ -68,6 +70,14 @@ def roadstead(*arguments, env=None, stdin=None, timeout=120):
     )
     assert "Traceback" not in done.stderr, done.stderr
     return done
+
+
+def refused(done):
+    """The one message of a command that failed."""
+    assert (done.returncode, done.stdout) == (1, ""), done
+    assert done.stderr.startswith("Error: ")
+    assert done.stderr.count("Error: ") == 1
+    return done.stderr
 
 
 class Team:
@@ -181,13 +191,13 @@ class Team:
     def live_pods(self, cluster):
         return [pod for pod in self.remote(PODS, cluster) if is_live(pod)]
 
-    def end_pods(self, cluster, exit_code=0):
+    def end_pods(self, cluster, exit_code=0, pods=None):
         """Lets pods that run `forever` end now."""
         notes = {
             "sandbox.roadstead.io/run-seconds": "0",
             "sandbox.roadstead.io/exit-code": str(exit_code),
         }
-        for pod in self.live_pods(cluster):
+        for pod in pods or self.live_pods(cluster):
             self.workers[cluster].client.patch(
                 PODS, *key_of(pod), {"metadata": {"annotations": notes}}
             )
@@ -234,6 +244,19 @@ class Team:
 
     def wait_clean(self, clusters=CLUSTERS, seconds=60):
         until(lambda: not self.leftovers(clusters), "the clusters to be clean", seconds)
+
+    def wait_health(self, cluster, reason):
+        def shown():
+            vitals = Vitals.recorded(self.manager.read(WorkerCluster, cluster).status, 0)
+            return vitals if vitals.cause.reason == reason else None
+
+        return until(shown, f"{cluster} to be {reason}")
+
+    def refused_writes(self, code):
+        """Roadstead's writes in this namespace that the manager answered with this code."""
+        lines = self.deployment.sandbox.manager.audit_log.read_text().splitlines()
+        events = (json.loads(line) for line in lines if self.namespace in line)
+        return [event for event in events if event["responseStatus"]["code"] == code]
 
     def gpus_in_use(self):
         reserved = self.manager.read(GlobalQueue, self.namespace).status.flavors_reservation

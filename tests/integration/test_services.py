@@ -1,0 +1,147 @@
+"""Standbys, spare workers, health endpoints, and a Redis that forgets."""
+
+import signal
+
+import pytest
+import redis
+import urllib3
+
+from cluster_adapters.kube.objects import parse_time
+from cluster_adapters.kube.resources import LEASES
+from dispatcher.controllers.election import LEASE_NAME
+from tests.support.team import EAST, WEST, until
+from workers.settings import Settings
+from workers.worker_bus import WorkerBus
+
+
+def probe(deployment, service, path):
+    try:
+        url = f"http://127.0.0.1:{deployment.health_ports[service]}{path}"
+        answer = urllib3.request("GET", url, timeout=10, retries=False)
+    except urllib3.exceptions.HTTPError:
+        return None, ""
+    return answer.status, answer.data.decode()
+
+
+def wait_for_status(deployment, service, status):
+    until(lambda: probe(deployment, service, "/readyz")[0] == status, f"{service} to say {status}")
+
+
+def lease(team):
+    return team.client.get(LEASES, "roadstead-system", LEASE_NAME)["spec"]
+
+
+def leads(team, service):
+    return f"_{team.deployment.sandbox.processes.pid(service)}_" in lease(team)["holderIdentity"]
+
+
+@pytest.fixture
+def store(deployment):
+    with redis.Redis.from_url(deployment.sandbox.redis_url, socket_timeout=10) as client:
+        yield client
+
+
+def test_a_clean_stop_hands_over_before_the_lease_runs_out(team):
+    deployment = team.deployment
+    until(lambda: leads(team, "dispatcher"), "the dispatcher to lead")
+    deployment.start_service("dispatcher-2")
+    wait_for_status(deployment, "dispatcher-2", 200)
+    before = lease(team)
+
+    assert deployment.sandbox.processes.stop("dispatcher") == 0
+    until(lambda: leads(team, "dispatcher-2"), "the standby to lead")
+    expiry = parse_time(before["renewTime"]) + before["leaseDurationSeconds"]
+    assert parse_time(lease(team)["acquireTime"]) < expiry
+    assert lease(team)["leaseTransitions"] == before["leaseTransitions"] + 1
+
+
+def test_another_worker_observes_once_the_observer_is_dead(team):
+    deployment = team.deployment
+    team.queue(by_hand=True)
+    team.run_on(EAST)
+    deployment.start_service("worker-2", "--cluster", EAST)
+    wait_for_status(deployment, "worker-2", 200)
+    deployment.sandbox.processes.kill("worker")
+
+    team.end_pods(EAST)
+    team.wait_job()
+    assert deployment.sandbox.processes.stop("worker-2") == 0
+
+
+def test_without_redis_both_services_are_alive_but_not_ready_and_say_why(team):
+    deployment, processes = team.deployment, team.deployment.sandbox.processes
+    team.queue(by_hand=True)
+    team.run_on(EAST)
+    processes.kill("redis")
+    for service in ("dispatcher", "worker"):
+        wait_for_status(deployment, service, 503)
+        assert "does not answer" in probe(deployment, service, "/readyz")[1]
+        assert probe(deployment, service, "/healthz") == (200, "ok\n")
+    until(lambda: "Redis at" in team.cli("cluster", "list").stderr, "the command to say so")
+    team.end_pods(EAST)
+
+    processes.restart("redis")
+    team.wait_job()
+    team.wait(attempt=1, last_eviction=None)
+    for service in ("dispatcher", "worker"):
+        wait_for_status(deployment, service, 200)
+
+
+def test_orders_that_redis_remembers_from_before_a_rollback_are_dead(team, store):
+    processes = team.deployment.sandbox.processes
+    team.queue(by_hand=True, clusters=[EAST, WEST])
+    history = team.history
+    team.submit(team.job(run_seconds="forever"))
+    team.request(EAST), team.request(WEST)
+    store.save()
+    team.answer(EAST)
+    team.wait(phase="Running")
+    team.wait_clean([WEST])
+    changes_on_west = sum(change.cluster == WEST for change in history.changes)
+
+    processes.signal("dispatcher", signal.SIGSTOP)
+    try:
+        processes.kill("redis")
+        processes.restart("redis")
+        # A new worker looks at every order that it finds, and the old one for westus3 is back.
+        processes.restart("worker")
+        wait_for_status(team.deployment, "worker", 200)
+        key = team.workload().uid
+        assert b'"verb":"Provision"' in store.hget(f"roadstead:cluster:{WEST}:orders", key)
+        assert (
+            WorkerBus(Settings(redis_url=team.deployment.sandbox.redis_url)).assignment(WEST, key)
+            is None
+        )
+    finally:
+        processes.signal("dispatcher", signal.SIGCONT)
+    team.end_pods(EAST)
+    team.wait_job()
+    assert sum(change.cluster == WEST for change in history.changes) == changes_on_west
+    store.flushall()
+    store.save()
+
+
+def test_no_credential_reaches_redis_or_the_logs(team, store):
+    team.queue(by_hand=True)
+    team.run_on(EAST)
+    sandbox = team.deployment.sandbox
+    tokens = [
+        line.split(",")[0]
+        for c in sandbox.clusters
+        for line in c.token_file.read_text().splitlines()
+    ]
+    readers = {b"hash": store.hgetall, b"stream": store.xrange, b"string": store.get}
+    held = [readers.get(store.type(key), str)(key) for key in store.scan_iter()]
+    logs = [sandbox.processes.log_path(name).read_text() for name in ("dispatcher", "worker")]
+
+    assert "Start" in str(held)
+    assert not [token for token in tokens if token in str([held, logs])]
+
+
+@pytest.mark.parametrize("service", ["dispatcher", "worker"])
+def test_a_service_that_is_set_up_wrongly_says_so_once(team, service):
+    url = team.deployment.sandbox.redis_url.replace("redis://:", "redis://:wrong")
+    done = team.cli(service, env={"ROADSTEAD_REDIS_URL": url})
+    assert done.returncode == 1
+    assert done.stderr.endswith("refused the credentials. Fix ROADSTEAD_REDIS_URL.\n")
+    assert done.stderr.count("\n") == 1
