@@ -3,12 +3,12 @@ PYTHON ?= python3
 UV := $(shell command -v uv || echo .tools/bin/uv)
 BIN := .venv/bin
 
-.PHONY: demo test lint unit integration bench crds setup clean
+.PHONY: demo test lint unit simulation integration soak bench setup clean
 
 demo: setup
 	$(BIN)/roadstead demo
 
-test: lint unit integration
+test: lint unit simulation integration
 
 lint: setup
 	$(BIN)/ruff check .
@@ -19,8 +19,17 @@ lint: setup
 unit: setup
 	$(BIN)/pytest -q tests/unit
 
+simulation: setup
+	$(BIN)/pytest -q tests/simulation
+
 integration: setup
 	$(BIN)/pytest -q --durations=8 tests/integration
+
+soak: setup
+	$(BIN)/python -m tests.simulation
+
+bench: setup
+	$(BIN)/pytest -q -s tests/benchmarks
 
 setup: $(UV)
 	@$(UV) sync --locked --quiet --compile-bytecode

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import orjson
 import yaml
 
 from cluster_adapters.errors import ExplainedError
@@ -67,6 +68,8 @@ def parse_documents(raw: bytes, source: str) -> list[Any]:
     except RecursionError:
         raise _too_deep(source) from None
     except yaml.MarkedYAMLError as error:
+        if "nesting depth" in (error.problem or ""):
+            raise _too_deep(source) from None
         # Not str(error): that quotes the line, which in a kubeconfig may hold a token.
         where = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise ExplainedError(
@@ -75,6 +78,12 @@ def parse_documents(raw: bytes, source: str) -> list[Any]:
     except (yaml.YAMLError, ValueError):
         raise ExplainedError(f"{source}: not YAML or JSON text. Check the file.") from None
     _refuse_expansion(documents, source)
+    try:
+        orjson.dumps(documents)
+    except orjson.JSONEncodeError as error:
+        raise ExplainedError(
+            f"{source}: a value has no form in JSON ({error}). Quote it."
+        ) from None
     return [document for document in documents if document is not None]
 
 

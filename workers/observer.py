@@ -87,7 +87,7 @@ class Observer:
         try:
             watches = self._watch(self._link().client(probe=True), epoch)
             if failure := watches.failure():
-                health, message = _watch_health(*failure)
+                health, message = watch_health(*failure)
             elif watches.synced():
                 objects = len(watches.objects())
         except ExplainedError as error:
@@ -150,7 +150,7 @@ def _health_of(error: ExplainedError) -> Health:
     return Health.UNREACHABLE
 
 
-def _watch_health(resource: Resource, error: ExplainedError) -> tuple[Health, str]:
+def watch_health(resource: Resource, error: ExplainedError) -> tuple[Health, str]:
     if isinstance(error, NotFoundError) and resource is PROVISIONING_REQUESTS:
         return Health.MISSING_CRD, "it has no ProvisioningRequest CRD; install it there"
     if _health_of(error) is Health.THROTTLED:

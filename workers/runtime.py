@@ -13,7 +13,7 @@ import structlog
 from cluster_adapters.backoff import Backoff
 from cluster_adapters.errors import ExplainedError
 from cluster_adapters.kube.errors import UnreachableError
-from workers.bus import BusError
+from workers.bus import BusDownError
 from workers.settings import Settings
 
 T = TypeVar("T")
@@ -60,7 +60,7 @@ def patiently(call: Callable[[], T]) -> T:
     while True:
         try:
             return call()
-        except (BusError, UnreachableError):
+        except (BusDownError, UnreachableError):
             if time.monotonic() > deadline:
                 raise
         time.sleep(backoff.next())

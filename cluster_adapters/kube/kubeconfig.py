@@ -1,6 +1,7 @@
 """Finds a cluster as kubectl does, and reduces a kubeconfig to one self-contained context."""
 
 import base64
+import itertools
 import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
@@ -56,7 +57,7 @@ class _Plugin(_Fields):
 
 
 class _Cluster(_Fields):
-    server: str = Field(pattern=r"^https?://[^\s/@]+(/\S*)?$")
+    server: str = Field(pattern=r"^https?://([\w.-]+|\[[0-9a-fA-F:.]+\])(:[0-9]{1,5})?(/[!-~]*)?$")
     certificate_authority: str | None = None
     certificate_authority_data: str | None = None
     insecure_skip_tls_verify: bool | None = Field(default=None, strict=True)
@@ -168,6 +169,21 @@ def _vet_plugin(plugin: Obj, allowed: Collection[str], source: str) -> None:
                 f"{source}: exec.args may not hold {flag}, which reaches into the workers' host. "
                 "Use the plugin's variable for it in the workers' own environment."
             )
+    if Path(plugin["command"]).name == "kubelogin":
+        _vet_kubelogin(plugin, source)
+
+
+def _vet_kubelogin(plugin: Obj, source: str) -> None:
+    words = [word for argument in plugin.get("args") or [] for word in argument.split("=", 1)]
+    if words[:1] != ["get-token"]:
+        raise ExplainedError(f"{source}: exec.args: kubelogin may only be asked to get-token.")
+    modes = [value for flag, value in itertools.pairwise(words) if flag in ("-l", "--login")]
+    modes += [v["value"] for v in plugin.get("env") or [] if v["name"] == "AAD_LOGIN_METHOD"]
+    if (mode := modes[-1] if modes else "devicecode") in ("devicecode", "interactive"):
+        raise ExplainedError(
+            f"{source}: kubelogin's {mode} mode prompts a person, and a worker has none. "
+            "Convert it with `kubelogin convert-kubeconfig -l workloadidentity` (or spn, or msi)."
+        )
 
 
 def _from_files(paths: Sequence[Path], context: str | None) -> Kubeconfig:

@@ -119,11 +119,11 @@ def _objects(document: Any, source: str, number: int) -> Iterator[Manifest]:
 
 
 def _not_text(metadata: Obj) -> str | None:
-    fields = {name: metadata.get(name) or "" for name in ("name", "generateName", "namespace")}
+    fields = {name: metadata.get(name) for name in ("name", "generateName", "namespace")}
     for group in ("labels", "annotations"):
         pairs = metadata.get(group) or {}
         if not isinstance(pairs, dict):
             return f"metadata.{group} must be a mapping of names to text."
-        fields |= {f"{group}.{key}": "" if value is None else value for key, value in pairs.items()}
-    odd = next((name for name, value in fields.items() if not isinstance(value, str)), None)
+        fields |= {f"{group}.{key}": value for key, value in pairs.items()}
+    odd = next((name for name, value in fields.items() if not isinstance(value, str | None)), None)
     return odd and f"metadata.{odd} must be text. Put it in quotes."

@@ -19,7 +19,7 @@ def test_a_burst_on_three_equally_quick_clusters_runs_each_job_once(team):
             "finalizers" in w["metadata"] for w in workloads
         )
 
-    until(lambda: len(history.started()) == JOB_COUNT, "every job to start", 200)
+    team.wait(f"job-{JOB_COUNT - 1}", seconds=200, phase="Succeeded")
     until(all_closed, "every Workload to close", 90)
     counted = writes.by_kind()
     print(*(f"{n / JOB_COUNT:6.2f}  {what}" for what, n in sorted(counted.items())), sep="\n")

@@ -25,6 +25,7 @@ from dispatcher.admin.manifests import Manifest
 from dispatcher.api.cluster import WorkerCluster
 from dispatcher.api.queues import GlobalQueue
 from dispatcher.api.workload import Workload
+from dispatcher.controllers.caches import workload_key
 from dispatcher.core.health import Vitals
 from dispatcher.local import samples
 from tests.support.history import History
@@ -150,8 +151,8 @@ class Team:
         return self.client.create(JOBS, job)
 
     def workload(self, name="train"):
-        workloads = self.manager.read_all(Workload, self.namespace)
-        return next((w for w in workloads if w.spec.job_ref.name == name), None)
+        job = self.manager_job(name)
+        return job and self.manager.read(Workload, workload_key(job)[1], self.namespace)
 
     def wait(self, name="train", seconds=60, where=lambda status: True, **expected):
         """Until the Workload's status has these values. Returns the status."""

@@ -1,0 +1,39 @@
+import threading
+
+from workers.backlog import Backlog
+from workers.bus import BusDownError
+
+
+def test_a_full_backlog_returns_at_once_and_its_holder_does_the_work_once():
+    handled, entered, go_on = [], threading.Event(), threading.Event()
+
+    def handle(key):
+        entered.set()
+        go_on.wait(10)
+        handled.append(key)
+
+    backlog = Backlog(1, handle)
+    assert backlog.offer("a")
+    holder = threading.Thread(target=backlog.drain)
+    holder.start()
+    assert entered.wait(10)
+    assert [backlog.offer(key) for key in ("b", "a", "b")] == [False] * 3
+    go_on.set()
+    holder.join(10)
+    assert handled == ["a", "b", "a"]
+    assert backlog.offer("c")
+
+
+def test_a_key_is_kept_while_redis_is_away_but_not_when_it_is_bad():
+    failures, handled = {"kept": [BusDownError()], "bad": [ValueError()]}, []
+
+    def handle(key):
+        if failures[key]:
+            raise failures[key].pop()
+        handled.append(key)
+
+    backlog = Backlog(1, handle)
+    backlog.offer("bad")
+    backlog.offer("kept")
+    backlog.drain()
+    assert handled == ["kept"]

@@ -1,0 +1,105 @@
+"""A file as people save it reads like a clean one, and a bad one is refused with its place."""
+
+import codecs
+import json
+
+import pytest
+import yaml
+
+from cluster_adapters import documents
+from cluster_adapters.errors import ExplainedError
+from dispatcher.admin.manifests import read_manifests, refuse_repeats
+
+OBJECTS = [
+    {
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {"name": name},
+        "data": {"k": "é 2026-01-02"},
+    }
+    for name in ("a", "b")
+]
+CLEAN = yaml.safe_dump_all(OBJECTS, allow_unicode=True)
+LISTED = {"apiVersion": "v1", "kind": "List", "items": OBJECTS}
+TYPED = {
+    "apiVersion": "v1",
+    "kind": "ConfigMapList",
+    "items": [{"metadata": obj["metadata"], "data": obj["data"]} for obj in OBJECTS],
+}
+EXPORTED = [
+    o | {"metadata": o["metadata"] | {"uid": "1", "resourceVersion": "2"}, "status": {}}
+    for o in OBJECTS
+]
+FORMS = {
+    "bom": codecs.BOM_UTF8 + CLEAN.encode(),
+    "crlf": CLEAN.replace("\n", "\r\n").encode(),
+    "utf-16": CLEAN.encode("utf-16"),
+    "utf-16-be": codecs.BOM_UTF16_BE + CLEAN.encode("utf-16-be"),
+    "utf-16 without a mark": CLEAN.encode("utf-16-le"),
+    "empty documents": f"---\n# nothing\n---\n{CLEAN}---\n".encode(),
+    "joined files with marks": "".join("\ufeff---\n" + yaml.safe_dump(o) for o in OBJECTS).encode(),
+    "json with tabs": json.dumps(LISTED, indent="\t").encode(),
+    "json lines": "\n".join(map(json.dumps, OBJECTS)).encode(),
+    "json array": json.dumps(OBJECTS).encode(),
+    "typed list": yaml.safe_dump(TYPED).encode(),
+    "exported by kubectl": yaml.safe_dump_all(EXPORTED).encode(),
+}
+
+
+def read(tmp_path, content):
+    path = tmp_path / "input.yaml"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_manifests([str(path)])
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_same_objects(tmp_path, form):
+    assert [manifest.obj for manifest in read(tmp_path, FORMS[form])] == OBJECTS
+
+
+def test_dates_and_odd_keys_stay_text_and_merges_work():
+    text = b"base: &b {on: 2026-01-02, 1: x}\nuse: {<<: *b, more: =}"
+    (document,) = documents.parse_documents(text, "f")
+    assert document["use"] == {"on": "2026-01-02", "1": "x", "more": "="}
+
+
+def alias_bomb():
+    levels = [f"l{n}: &l{n} [{', '.join([f'*l{n - 1}'] * 10)}]" for n in range(1, 12)]
+    return "\n".join(["l0: &l0 x", *levels])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("a: 1\n\tb: 2\n", "input.yaml, line 2"),
+        ("kind: A\nkind: B\n", "line 2: the key 'kind' is given twice"),
+        (b"name: caf\xe9\n", "line 1: not UTF-8"),
+        (b"\x00\x00\x01\x02", "input.yaml"),
+        ("", "holds no Kubernetes object"),
+        ("just words", "not a Kubernetes object"),
+        ("kind: Job\nmetadata: {name: a}", "apiVersion is missing"),
+        ("apiVersion: v1\nkind: A\nmetadata: {}", "metadata.name is missing"),
+        ("apiVersion: v1\nkind: A\nmetadata: {name: a, labels: {v: 1.0}}", "labels.v must be text"),
+        ("apiVersion: v1\nkind: A\nmetadata: {name: a, namespace: no}", "namespace must be text"),
+        ("a: !!python/object/apply:os.getcwd []", "line 1"),
+        ("a: !!set {x}", "no form in JSON"),
+        ("a: 1" + "0" * 30, "no form in JSON"),
+        ("a: " + "[" * 100_000, "levels deep"),
+        ("[" * 100_000, "levels deep"),
+        ("a: &a [*a]", "levels deep"),
+        (alias_bomb(), "fewer YAML aliases"),
+        (b"#" * (documents.MAX_BYTES + 1), "larger than 16 MiB"),
+    ],
+    ids=lambda value: repr(value[:24]),
+)
+def test_bad_input_is_refused_with_its_place(tmp_path, content, message):
+    with pytest.raises(ExplainedError, match=message):
+        read(tmp_path, content)
+
+
+def test_an_object_given_twice_and_a_contradicted_namespace_are_refused(tmp_path):
+    first, second = read(tmp_path, CLEAN)
+    with pytest.raises(ExplainedError, match="also given in"):
+        refuse_repeats([first, second, first.with_metadata()])
+    with pytest.raises(ExplainedError, match="but -n says other"):
+        first.with_metadata(namespace="own").in_namespace("other", "default")
