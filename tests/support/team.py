@@ -1,9 +1,6 @@
 """One test's corner of the shared sandbox: a namespace, with queues and jobs of its own."""
 
 import json
-import os
-import subprocess
-import sys
 import uuid
 from functools import cached_property
 
@@ -28,6 +25,7 @@ from dispatcher.api.workload import Workload
 from dispatcher.controllers.caches import workload_key
 from dispatcher.core.health import Vitals
 from dispatcher.local import samples
+from tests.support.forked import run_forked
 from tests.support.history import History
 
 EAST, WEST, NORTH = "eastus", "westus3", "northeurope"
@@ -60,15 +58,8 @@ def until(condition, what, seconds=60):
     return found[-1]
 
 
-def roadstead(*arguments, env=None, stdin=None, timeout=120):
-    done = subprocess.run(
-        [sys.executable, "-m", "dispatcher", *map(str, arguments)],
-        env={**os.environ, **(env or {})},
-        input=stdin or "",
-        capture_output=True,
-        text=True,
-        timeout=timeout,
-    )
+def roadstead(*arguments, env=None, stdin="", timeout=120):
+    done = run_forked([str(argument) for argument in arguments], env or {}, stdin, timeout)
     assert "Traceback" not in done.stderr, done.stderr
     return done
 
