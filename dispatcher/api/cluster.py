@@ -1,10 +1,11 @@
 """A registered worker cluster."""
 
+from enum import StrEnum
 from typing import ClassVar
 
 from pydantic import Field
 
-from dispatcher.api.base import ApiObject, Column, Conditions, Model, Name, rule
+from dispatcher.api.base import ApiObject, Column, Conditions, Model, Name, Time, rule
 from workers.registry import KUBECONFIG_KEY, WORKER_CLUSTERS
 
 
@@ -12,6 +13,22 @@ class SecretRef(Model):
     name: Name
     """A Secret in Roadstead's own namespace on the manager."""
     key: str = KUBECONFIG_KEY
+
+
+class FaultKind(StrEnum):
+    CLUSTER_LOSS = "cluster-loss"
+    STOCKOUT = "stockout"
+
+
+class StagedFault(Model):
+    """What `roadstead drill --live` makes the cluster seem to suffer, for some jobs alone."""
+
+    kind: FaultKind
+    namespace: Name
+    jobs: list[Name] = Field(min_length=1, max_length=16)
+    began_at: Time
+    expires_at: Time
+    """From then on it has no effect, and the dispatcher removes it."""
 
 
 class WorkerClusterSpec(Model):
@@ -29,6 +46,7 @@ class WorkerClusterSpec(Model):
     """No new job goes there, and its jobs are stopped and race again."""
     fenced: bool = False
     """An operator vouches that nothing runs there, so its jobs move without confirmation."""
+    drill: StagedFault | None = None
 
 
 class WorkerClusterStatus(Model):

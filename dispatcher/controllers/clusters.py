@@ -8,7 +8,7 @@ import structlog
 
 from cluster_adapters import names
 from cluster_adapters.kube.api import KubeApi
-from cluster_adapters.kube.objects import Key, labels_of
+from cluster_adapters.kube.objects import Key, Obj, labels_of
 from cluster_adapters.kube.resources import SECRETS
 from cluster_adapters.ownership import Owner
 from dispatcher.api.cluster import WorkerCluster
@@ -58,6 +58,8 @@ class ClusterController:
             return math.inf
         if not cluster.deleting and names.FINALIZER not in cluster.metadata.finalizers:
             cluster = self._set_finalizers(cluster, [*cluster.metadata.finalizers, names.FINALIZER])
+        if cluster.spec.drill and self._clock() >= cluster.spec.drill.expires_at:
+            cluster = self._patch(cluster, {"metadata": cluster.guard(), "spec": {"drill": None}})
         vitals, now = self._update_vitals(cluster, health.after_silence), self._clock()
         status = health.next_status(cluster.status, vitals, now)
         if status != cluster.status:
@@ -125,7 +127,9 @@ class ClusterController:
         log.info("cluster removed", cluster=cluster.name)
 
     def _set_finalizers(self, cluster: WorkerCluster, finalizers: list[str]) -> WorkerCluster:
-        patch = {"metadata": {"finalizers": finalizers, **cluster.guard()}}
+        return self._patch(cluster, {"metadata": {"finalizers": finalizers, **cluster.guard()}})
+
+    def _patch(self, cluster: WorkerCluster, patch: Obj) -> WorkerCluster:
         written = self._manager.patch(cluster.resource, "", cluster.name, patch)
         self._caches.clusters.remember(written)
         return WorkerCluster.model_validate(written)

@@ -16,7 +16,7 @@ from dispatcher.controllers.admissions import Admissions
 from dispatcher.controllers.caches import Caches
 from dispatcher.controllers.courier import Courier
 from dispatcher.controllers.jobs import Jobs
-from dispatcher.core import intake, orders
+from dispatcher.core import intake, orders, rehearsal
 from dispatcher.core.facts import Facts
 from dispatcher.core.lifecycle import Decision, decide, waits_in_queue
 from dispatcher.core.mirror import reflect
@@ -95,7 +95,7 @@ class WorkloadController:
         return self._advance(workload, kind, job)
 
     def _advance(self, workload: Workload, kind: JobKind, job: Obj | None) -> float:
-        facts = self._facts(workload, kind, job)
+        facts = rehearsal.as_staged(workload, self._facts(workload, kind, job))
         decision = decide(workload, facts)
         if decision.close and decision.patience > 0:
             return self._close(workload)
@@ -112,7 +112,8 @@ class WorkloadController:
             repeat_at = self._give_orders(workload, kind, job, facts)
         finally:
             mirror_at = self._mirror(workload, kind, job, facts)
-        return min(decision.wake_at, write_at, repeat_at, mirror_at)
+        staged_at = rehearsal.next_look(workload, facts)
+        return min(decision.wake_at, write_at, repeat_at, mirror_at, staged_at)
 
     def _facts(self, workload: Workload, kind: JobKind, job: Obj | None) -> Facts:
         now = self._clock()

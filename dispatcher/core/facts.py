@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from dispatcher.api.base import Cause
+from dispatcher.api.cluster import StagedFault
 from dispatcher.api.dispatch import Dispatch
 from dispatcher.api.workload import Admission
 from workers.contract import Report
@@ -23,6 +24,9 @@ class ClusterView:
     draining: bool = False
     removing: bool = False
     fenced: bool = False
+    drill: StagedFault | None = None
+    cut_off: bool = False
+    """A drill keeps this Workload's orders from it."""
 
     @property
     def obstacle(self) -> str:

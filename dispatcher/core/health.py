@@ -110,5 +110,6 @@ def cluster_views(clusters: Iterable[WorkerCluster]) -> dict[str, ClusterView]:
             draining=spec.draining or cluster.deleting,
             removing=cluster.deleting,
             fenced=spec.fenced,
+            drill=spec.drill,
         )
     return views

@@ -41,7 +41,7 @@ def directives(workload: Workload, facts: Facts) -> list[Directive]:
     status, found = workload.status, []
     for lane in status.clusters:
         cluster = facts.clusters.get(lane.name)
-        if cluster is None or lane.order is None:
+        if cluster is None or cluster.cut_off or lane.order is None:
             continue
         directive = Directive(cluster, lane, lane.order, lane.revision)
         if status.result and lane.order is not Verb.WITHDRAW and facts.job_shows_result:
