@@ -9,7 +9,7 @@ import yaml
 from cluster_adapters import names
 from cluster_adapters.errors import ExplainedError
 from cluster_adapters.kube.client import KubeClient
-from cluster_adapters.kube.errors import RejectedError
+from cluster_adapters.kube.errors import KubeError, RejectedError
 from cluster_adapters.kube.kubeconfig import Kubeconfig, vet_for_storage
 from cluster_adapters.kube.objects import labels_of
 from cluster_adapters.kube.resources import SECRETS
@@ -54,13 +54,20 @@ def add(
     return result, _store(manager, name, result.uid, config, labels or {})
 
 
+def stored_client(manager: Manager, cluster: WorkerCluster) -> KubeClient:
+    registration = Registration.of(cluster.to_json())
+    secret = manager.client.get(SECRETS, manager.settings.namespace, registration.secret_name)
+    data = secret.get("data") if secret else None
+    return open_stored_client(registration, data, manager.settings.credential_plugins)
+
+
 def check(manager: Manager, name: str) -> list[Check]:
     """Tries the stored kubeconfig from here, as a worker would."""
-    registration = Registration.of(find(manager, name).to_json())
-    secret = manager.client.get(SECRETS, manager.settings.namespace, registration.secret_name)
+    cluster = find(manager, name)
     try:
-        data = secret.get("data") if secret else None
-        client = open_stored_client(registration, data, manager.settings.credential_plugins)
+        client = stored_client(manager, cluster)
+    except KubeError:
+        raise
     except ExplainedError as error:
         return [Check("kubeconfig", False, str(error))]
     result = preflight(client)

@@ -1,0 +1,1 @@
+"""Rehearsed faults, and a referee that says whether the promises held."""

@@ -1,0 +1,120 @@
+"""What the referee saw during one drill, and what the drill itself did."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+
+# Two clusters' watches may deliver this far out of step.
+WATCH_SKEW = 1.0
+
+
+class Kind(StrEnum):
+    JOB = "job"
+    """On the manager. Every other kind is on a worker cluster."""
+    REQUEST = "request"
+    TEMPLATE = "template"
+    COPY = "copy"
+    POD = "pod"
+
+
+class State(StrEnum):
+    WAITING = "waiting"
+    OUT_OF_STOCK = "out of stock"
+    PROVISIONED = "provisioned"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    GONE = "gone"
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """An object as its own API server showed it."""
+
+    at: float
+    revision: int
+    cluster: str
+    kind: Kind
+    name: str
+    uid: str
+    state: State
+    job: str | None
+    """The canary that it belongs to; None for a decoy, which is not Roadstead's."""
+    attempt: int = 0
+    request: str | None = None
+    """The request that a pod consumes."""
+    pods: int = 0
+    """How many pods a request asks for."""
+
+
+@dataclass(frozen=True)
+class Stint:
+    """The time for which one pod ran."""
+
+    start: Sighting
+    end: Sighting | None
+
+
+@dataclass(frozen=True)
+class Canary:
+    name: str
+    pods: int
+    spared: bool = False
+    """It runs when the fault begins, and the fault is no reason to stop it."""
+    unhindered: bool = False
+    """It is submitted while one cluster is sick, and has to run before that one is well."""
+
+
+@dataclass(frozen=True)
+class History:
+    canaries: tuple[Canary, ...]
+    sightings: tuple[Sighting, ...]
+    leftovers: tuple[Sighting, ...] = ()
+    """What a last, uncached read found on the worker clusters."""
+    fault_at: float = math.inf
+    healed_at: float = math.inf
+    cancelled_at: float = math.inf
+    """When the drill cancelled canaries that were not meant to finish."""
+    quota: int | None = None
+    """How many canaries fit their queue, if they have it to themselves."""
+    written_off: str | None = None
+    """The cluster that was lost under the Restart policy."""
+    overlaps_reported: frozenset[str] = frozenset()
+    """The only thing that is taken from Roadstead's own records."""
+    shared_store: bool = False
+    """The clusters share one etcd, so revisions order events across them."""
+
+    def select(self, kind: Kind, state: State | None = None, job: str = "") -> list[Sighting]:
+        """The canaries' sightings, or those of one."""
+        return [
+            seen
+            for seen in self.sightings
+            if seen.job and seen.kind is kind and state in (None, seen.state)
+            if job in ("", seen.job)
+        ]
+
+    def stints(self, job: str = "") -> list[Stint]:
+        starts: dict[str, Sighting] = {}
+        ends: dict[str, Sighting] = {}
+        for seen in self.select(Kind.POD, job=job):
+            if seen.state is State.RUNNING:
+                starts.setdefault(seen.uid, seen)
+            elif seen.uid in starts:
+                ends.setdefault(seen.uid, seen)
+        return [Stint(start, ends.get(uid)) for uid, start in starts.items()]
+
+    def precedes(self, first: Sighting, second: Sighting | None) -> bool:
+        """Whether `first` is known to have come first. None is an end that never came."""
+        if second is None:
+            return True
+        if self.shared_store or first.cluster == second.cluster:
+            return first.revision < second.revision
+        return first.at + WATCH_SKEW < second.at
+
+
+def first_of_each(sightings: Iterable[Sighting]) -> list[Sighting]:
+    first: dict[str, Sighting] = {}
+    for seen in sightings:
+        first.setdefault(seen.uid, seen)
+    return list(first.values())

@@ -1,0 +1,167 @@
+"""What a live drill would do. Making the plan changes nothing."""
+
+import math
+import secrets
+import time
+from dataclasses import dataclass
+
+from cluster_adapters import names
+from cluster_adapters.duration import format_duration
+from cluster_adapters.errors import ExplainedError
+from cluster_adapters.kube.objects import Obj, format_time
+from cluster_adapters.sandbox.pod_lifecycle import RUN_SECONDS
+from dispatcher.admin import clusters, submit
+from dispatcher.admin.manager import Manager
+from dispatcher.admin.manifests import Manifest
+from dispatcher.api.cluster import FaultKind, WorkerCluster
+from dispatcher.api.dispatch import Dispatch, Failover, FailoverPolicy
+from dispatcher.api.queues import GlobalQueue, LocalQueue
+from dispatcher.core.facts import permitted
+from dispatcher.core.failover import lease_seconds
+from dispatcher.core.health import cluster_views
+
+_GRACE_SECONDS = 1
+_BRIEF_SECONDS = 2
+_LINGER_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Wish:
+    drill: str
+    cluster: str
+    namespace: str
+    queue: str
+    image: str
+    requests: dict[str, str]
+    patience: float
+
+
+@dataclass(frozen=True)
+class Plan:
+    wish: Wish
+    kind: FaultKind
+    canary: str
+    job: Obj
+    clusters: list[str]
+    """Where the canary may run, the faulty cluster included."""
+    failover: Failover
+    wait_seconds: float
+    """How long the failover policy leaves a job where it is."""
+
+    @property
+    def fault_seconds(self) -> float:
+        return self.wait_seconds + self.wish.patience
+
+
+def make_plan(manager: Manager, wish: Wish) -> Plan:
+    require_no_drill(clusters.find(manager, wish.cluster))
+    if problem := manager.service_problem(time.time()):
+        raise ExplainedError(problem)
+    kind, dispatch = FaultKind(wish.drill), _dispatch_of(manager, wish)
+    usable = _usable_clusters(manager, wish, dispatch)
+    is_loss = kind is FaultKind.CLUSTER_LOSS
+    wait = _failover_seconds(dispatch.failover) if is_loss else 0.0
+    # A lost canary must outlast the fault, or there would be nothing to move or to sweep.
+    run_seconds = math.ceil(wait + 2 * wish.patience) if is_loss else _BRIEF_SECONDS
+    canary = f"drill-{secrets.token_hex(5)}"
+    manifest = Manifest("the drill", _canary_job(canary, wish, run_seconds))
+    (checked,) = submit.prepare(manager, [manifest], wish.namespace, wish.queue)
+    return Plan(wish, kind, canary, checked.manifest.obj, usable, dispatch.failover, wait)
+
+
+def require_no_drill(cluster: WorkerCluster) -> None:
+    if (fault := cluster.spec.drill) and time.time() < fault.expires_at:
+        raise ExplainedError(
+            f"Another drill is staged on {cluster.name} until {format_time(fault.expires_at)}. "
+            "Wait for it, or remove spec.drill from the WorkerCluster."
+        )
+
+
+def describe(plan: Plan) -> list[str]:
+    wish, target = plan.wish, plan.wish.cluster
+    asks = ", ".join(f"{name}={amount}" for name, amount in wish.requests.items())
+    others = ", ".join(name for name in plan.clusters if name != target)
+    if plan.kind is FaultKind.STOCKOUT:
+        fault = f"Whatever {target} provisions for the canary reads as out of stock."
+        expected = f"It runs on one of {others}."
+    else:
+        fault = f"Once the canary runs on {target}, that cluster seems out of contact to it."
+        moves = plan.failover.policy is not FailoverPolicy.WAIT
+        fate = (
+            f"moves to one of {others}" if moves else "still waits, and stays when contact returns"
+        )
+        expected = (
+            f"Under the queue's policy {plan.failover.policy}, after about "
+            f"{format_duration(plan.wait_seconds)} it {fate}."
+        )
+    return [
+        f"Canary:   Job {wish.namespace}/{plan.canary} in queue {wish.queue}: one pod of "
+        f"{wish.image} that sleeps, asking for {asks or 'no resources'}.",
+        f"Fault:    {fault} No other job is affected.",
+        f"Expected: {expected}",
+        "Cost:     Its ProvisioningRequests are real, and each cluster may add a node for them.",
+        f"Limit:    If this command dies, the fault ends after {format_duration(plan.fault_seconds)}"
+        ", and the canary finishes and is deleted.",
+    ]
+
+
+def _dispatch_of(manager: Manager, wish: Wish) -> Dispatch:
+    door = manager.read(LocalQueue, wish.queue, wish.namespace)
+    queue = manager.read(GlobalQueue, door.spec.target) if door else None
+    if queue is None:
+        raise ExplainedError(
+            f"Namespace {wish.namespace} has no usable queue {wish.queue}. Choose one from "
+            "`roadstead get queues` with -n and --queue."
+        )
+    return queue.spec.dispatch
+
+
+def _usable_clusters(manager: Manager, wish: Wish, dispatch: Dispatch) -> list[str]:
+    views = cluster_views(manager.read_all(WorkerCluster))
+    usable = [view.name for view in permitted(views, dispatch, None) if not view.obstacle]
+    if wish.cluster not in usable:
+        why = views[wish.cluster].obstacle.rstrip(".") or f"queue {wish.queue} does not use it"
+        raise ExplainedError(f"A canary cannot run on {wish.cluster}: {why}.")
+    if len(usable) < 2:
+        raise ExplainedError(
+            f"Queue {wish.queue} has no other usable cluster for the canary to move to. "
+            "See `roadstead cluster list`."
+        )
+    return usable
+
+
+def _failover_seconds(failover: Failover) -> float:
+    lease = lease_seconds(failover)
+    return lease + _GRACE_SECONDS + failover.lease_margin if lease else failover.lost_after
+
+
+def _canary_job(name: str, wish: Wish, seconds: int) -> Obj:
+    container = {
+        "name": "canary",
+        "image": wish.image,
+        "command": ["sleep", str(seconds)],
+        "resources": {"limits": wish.requests},
+        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+    }
+    pod = {
+        "restartPolicy": "Never",
+        "terminationGracePeriodSeconds": _GRACE_SECONDS,
+        "automountServiceAccountToken": False,
+        "securityContext": {
+            "runAsNonRoot": True,
+            "runAsUser": 65534,
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+        "containers": [container],
+    }
+    return {
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {"name": name, "annotations": {names.CLUSTERS_ANNOTATION: wish.cluster}},
+        "spec": {
+            # These two remove it even if its image cannot be pulled and nobody is left to look.
+            "activeDeadlineSeconds": math.ceil(seconds + wish.patience),
+            "ttlSecondsAfterFinished": _LINGER_SECONDS,
+            "template": {"metadata": {"annotations": {RUN_SECONDS: str(seconds)}}, "spec": pod},
+        },
+    }

@@ -1,0 +1,174 @@
+"""Judges a history against the six promises. No I/O and no clock."""
+
+import itertools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+
+from dispatcher.drills.history import History, Kind, Sighting, State, Stint, first_of_each
+
+
+class Ruling(StrEnum):
+    KEPT = "kept"
+    EXCEPTION = "exception"
+    """Not held, in just the way that the failover policy allows."""
+    BROKEN = "broken"
+    NOT_EXERCISED = "not exercised"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    number: int
+    promise: str
+    ruling: Ruling
+    detail: str
+
+
+_Finding = tuple[Ruling, str]
+
+
+def judge(history: History) -> list[Verdict]:
+    return [
+        Verdict(number, promise, *check(history))
+        for number, (promise, check) in enumerate(_PROMISES.items(), start=1)
+    ]
+
+
+def _provision_first(history: History) -> _Finding:
+    gang = {canary.name: canary.pods for canary in history.canaries}
+    granted = history.select(Kind.REQUEST, State.PROVISIONED)
+    pods = first_of_each(history.select(Kind.POD))
+    if not history.select(Kind.REQUEST) and not any(pod.request for pod in pods):
+        return Ruling.NOT_EXERCISED, "no ProvisioningRequest was made for the canaries"
+    for pod in pods:
+        if not any(
+            (request.cluster, request.name) == (pod.cluster, pod.request)
+            and request.pods >= gang[pod.job or ""]
+            and history.precedes(request, pod)
+            for request in granted
+        ):
+            return Ruling.BROKEN, f"pod {pod.name} was on {pod.cluster} before its gang had room"
+    if not pods:
+        return Ruling.NOT_EXERCISED, "no pod was created"
+    return Ruling.KEPT, f"each of {len(pods)} pods came after its gang's capacity"
+
+
+def _one_winner(history: History) -> _Finding:
+    started = first_of_each(history.select(Kind.COPY, State.RUNNING))
+    for one, other in itertools.combinations(started, 2):
+        if (one.job, one.attempt) == (other.job, other.attempt):
+            places = f"{one.cluster} and {other.cluster}"
+            return Ruling.BROKEN, f"attempt {one.attempt} of {one.job} was started on {places}"
+    for result, copy in itertools.product(history.select(Kind.JOB, State.SUCCEEDED), started):
+        if result.job == copy.job and history.precedes(result, copy):
+            return Ruling.BROKEN, f"{copy.job} was started on {copy.cluster} after its result"
+    excepted = ""
+    for earlier, later in _overlaps(history):
+        twice = f"{later.job} ran on {earlier.cluster} and {later.cluster} at once"
+        if earlier.cluster != history.written_off:
+            return Ruling.BROKEN, twice
+        if later.job not in history.overlaps_reported:
+            return Ruling.BROKEN, f"{twice}, and its Workload does not say so"
+        excepted = f"{twice}, as Restart allows; its Workload says so"
+    if excepted:
+        return Ruling.EXCEPTION, excepted
+    if not started:
+        return Ruling.NOT_EXERCISED, "no copy was started"
+    return Ruling.KEPT, f"{len(started)} started, never two copies of one job at once"
+
+
+def _overlaps(history: History) -> list[tuple[Sighting, Sighting]]:
+    return [
+        (earlier.start, later.start)
+        for canary in history.canaries
+        for earlier, later in itertools.permutations(history.stints(canary.name), 2)
+        if earlier.start.attempt < later.start.attempt
+        and history.precedes(later.start, earlier.end)
+        and history.precedes(earlier.start, later.end)
+    ]
+
+
+def _nothing_lost(history: History) -> _Finding:
+    finished = 0
+    for canary in history.canaries:
+        if history.select(Kind.JOB, State.SUCCEEDED, canary.name):
+            if not history.select(Kind.COPY, State.SUCCEEDED, canary.name):
+                return Ruling.BROKEN, f"{canary.name} is shown as complete, but no copy finished"
+            finished += 1
+        elif not _ran_until_cancelled(history, canary.name):
+            return Ruling.BROKEN, f"{canary.name} did not complete on the manager"
+    if cancelled := len(history.canaries) - finished:
+        return Ruling.KEPT, f"{cancelled} still running when the drill cancelled it"
+    return Ruling.KEPT, f"{finished} of {finished} completed, on a cluster and on the manager"
+
+
+def _ran_until_cancelled(history: History, job: str) -> bool:
+    return math.isfinite(history.cancelled_at) and any(
+        _runs_at(stint, history.cancelled_at) for stint in history.stints(job)
+    )
+
+
+def _nothing_left(history: History) -> _Finding:
+    decoys = [seen for seen in history.sightings if seen.job is None]
+    for decoy in decoys:
+        if decoy not in first_of_each(decoys):
+            return Ruling.BROKEN, f"{decoy.name} on {decoy.cluster}, not Roadstead's, was touched"
+    if history.leftovers:
+        left = ", ".join(f"{s.kind} {s.name} on {s.cluster}" for s in history.leftovers)
+        return Ruling.BROKEN, f"still there: {left}"
+    made = first_of_each(s for s in history.sightings if s.job and s.kind is not Kind.JOB)
+    if not made:
+        return Ruling.NOT_EXERCISED, "nothing was created"
+    untouched = f", and {len(decoys)} decoys untouched" if decoys else ""
+    return Ruling.KEPT, f"{len(made)} objects gone or ended{untouched}"
+
+
+def _quota_holds(history: History) -> _Finding:
+    if history.quota is None or len(history.canaries) <= history.quota:
+        return Ruling.NOT_EXERCISED, "the canaries did not contend for quota"
+    stints = [stint for stint in history.stints() if stint.start.cluster != history.written_off]
+    # Only a job's first request: a slow cluster may get its own after the race is over.
+    races = {seen.job: seen for seen in reversed(history.select(Kind.REQUEST))}
+    for claim in (*races.values(), *(stint.start for stint in stints)):
+        holders = {claim.job} | {
+            stint.start.job
+            for stint in stints
+            if history.precedes(stint.start, claim) and history.precedes(claim, stint.end)
+        }
+        if len(holders) > history.quota:
+            return Ruling.BROKEN, f"{len(holders)} jobs used a quota for {history.quota} at once"
+    if idle := [canary.name for canary in history.canaries if canary.name not in races]:
+        return Ruling.BROKEN, f"{idle[0]} never got its turn"
+    return Ruling.KEPT, f"{len(history.canaries)} jobs took turns at a quota for {history.quota}"
+
+
+def _no_collateral(history: History) -> _Finding:
+    shown = []
+    for canary in history.canaries:
+        stints = history.stints(canary.name)
+        if canary.spared and (exposed := [s for s in stints if _runs_at(s, history.fault_at)]):
+            if any(s.end and s.end.state is not State.SUCCEEDED for s in exposed):
+                return Ruling.BROKEN, f"{canary.name} was stopped on {exposed[0].start.cluster}"
+            shown.append(f"{canary.name} ran on undisturbed")
+        if canary.unhindered:
+            if not any(stint.start.at < history.healed_at for stint in stints):
+                return Ruling.BROKEN, f"{canary.name} did not start while the fault lasted"
+            shown.append(f"{canary.name} started during the fault")
+    if not shown:
+        return Ruling.NOT_EXERCISED, "no other job was exposed to the fault"
+    return Ruling.KEPT, "; ".join(shown)
+
+
+def _runs_at(stint: Stint, moment: float) -> bool:
+    return stint.start.at <= moment and (stint.end is None or moment <= stint.end.at)
+
+
+_PROMISES: dict[str, Callable[[History], _Finding]] = {
+    "Provision first": _provision_first,
+    "One winner": _one_winner,
+    "Nothing lost": _nothing_lost,
+    "Nothing left": _nothing_left,
+    "Quota holds": _quota_holds,
+    "Others unharmed": _no_collateral,
+}

@@ -1,0 +1,46 @@
+"""Runs a drill with real faults on a sandbox."""
+
+from collections.abc import Callable
+
+from dispatcher.api.dispatch import FailoverPolicy
+from dispatcher.drills import cluster_faults, own_faults
+from dispatcher.drills.catalogue import DRILLS
+from dispatcher.drills.run import Outcome
+from dispatcher.drills.stage import Stage
+from dispatcher.drills.timeline import Listener
+from dispatcher.local.deployment import Deployment
+
+SERVICE_SETTINGS = {
+    "ROADSTEAD_PROBE_SECONDS": "0.4",
+    "ROADSTEAD_LEADER_SECONDS": "4",
+    "ROADSTEAD_LOG_LEVEL": "info",
+}
+
+_SCRIPTS: dict[str, Callable[[Stage], None]] = {
+    "cluster-loss": cluster_faults.cluster_loss,
+    "partition": cluster_faults.partition,
+    "stockout": cluster_faults.stockout,
+    "spot-eviction": cluster_faults.spot_eviction,
+    "dispatcher-crash": own_faults.dispatcher_crash,
+    "worker-crash": own_faults.worker_crash,
+    "redis-loss": own_faults.redis_loss,
+    "manager-outage": own_faults.manager_outage,
+}
+
+
+def run_in_sandbox(
+    deployment: Deployment,
+    name: str,
+    policy: FailoverPolicy = FailoverPolicy.RESTART,
+    listener: Listener = lambda entry: None,
+) -> Outcome:
+    """Needs two worker clusters or more, and leaves the deployment healthy."""
+    at_stake = policy if DRILLS[name].uses_policy else None
+    stage = Stage(deployment, at_stake or FailoverPolicy.RESTART, listener)
+    with stage.built():
+        stage.run.attempt(lambda: _SCRIPTS[name](stage))
+        stage.heal()
+        stage.run.attempt(stage.finish_canaries)
+        return stage.run.conclude(
+            name, at_stake, stage.target.name, quota=stage.quota, shared_store=True
+        )
