@@ -1,5 +1,6 @@
 """Shows drills as they run. With JSON output, all that is for people goes to standard error."""
 
+import logging
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -40,6 +41,7 @@ def in_sandbox(names: Sequence[str], policy: str, output: Format) -> bool:
     from dispatcher.drills.sandboxed import SERVICE_SETTINGS, run_in_sandbox
     from dispatcher.local.deployment import SIMULATION_NOTICE, throwaway_deployment
 
+    _mute_watches()
     _tell(output, "Starting a throwaway sandbox, with shortened timeouts", "bold")
     _tell(output, SIMULATION_NOTICE)
     outcomes = []
@@ -71,10 +73,18 @@ def on_fleet(manager: "Manager", wish: "Wish", output: Format, *, yes: bool) -> 
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):
             raise typer.Abort
     _tell(output, "")
+    _mute_watches()
     exit_on_termination()
     outcome = run_live(manager, plan, partial(_print_entry, output))
     _print_verdicts(outcome, output)
     return _sum_up([outcome], output, live=True)
+
+
+def _mute_watches() -> None:
+    """A watch that fails is part of the drill, and its warning would go to standard output."""
+    import structlog
+
+    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.CRITICAL))
 
 
 def _tell(output: Format, text: str, style: str = "") -> None:
@@ -97,7 +107,7 @@ def _print_verdicts(outcome: "Outcome", output: Format) -> None:
     say(
         f"\n{outcome.drill} {'passed' if outcome.passed else 'FAILED'}. "
         f"Time to detect: {_seconds(outcome.seconds_to_detect)}. "
-        f"Time to recover: {_seconds(outcome.seconds_to_recover)}. {outcome.stalled or ''}".strip(),
+        f"Time to recover: {_seconds(outcome.seconds_to_recover)}. {outcome.stalled or ''}".rstrip(),
         "green" if outcome.passed else "bold red",
     )
 

@@ -75,7 +75,7 @@ class History:
     fault_at: float = math.inf
     healed_at: float = math.inf
     cancelled_at: float = math.inf
-    """When the drill cancelled canaries that were not meant to finish."""
+    """When a live drill deleted its one canary, which need not finish."""
     quota: int | None = None
     """How many canaries fit their queue, if they have it to themselves."""
     written_off: str | None = None

@@ -58,10 +58,10 @@ def _cluster_loss(run: Run, plan: Plan) -> None:
         )
         if moves := plan.failover.policy is not FailoverPolicy.WAIT or stranded():
             run.recover(lambda: run.ran(canary, not_on=target), f"{canary} runs elsewhere")
+            # Long enough for an overlap to be beyond doubt.
+            time.sleep(2 * WATCH_SKEW)
         else:
             run.say(f"{canary} waits for {target}, as the policy says")
-        # Long enough for an overlap to be beyond doubt.
-        time.sleep(2 * WATCH_SKEW)
     if moves:
         run.until(lambda: run.is_clean(target), f"{target} is swept")
     else:

@@ -22,7 +22,7 @@ from dispatcher.core.health import cluster_views
 
 _GRACE_SECONDS = 1
 _BRIEF_SECONDS = 2
-_LINGER_SECONDS = 5
+_LINGER_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -87,21 +87,21 @@ def describe(plan: Plan) -> list[str]:
     else:
         fault = f"Once the canary runs on {target}, that cluster seems out of contact to it."
         moves = plan.failover.policy is not FailoverPolicy.WAIT
-        fate = (
-            f"moves to one of {others}" if moves else "still waits, and stays when contact returns"
-        )
+        fate = f"moves to one of {others}" if moves else "still waits, and goes on there"
         expected = (
             f"Under the queue's policy {plan.failover.policy}, after about "
             f"{format_duration(plan.wait_seconds)} it {fate}."
         )
+    limit = format_duration(plan.fault_seconds)
     return [
-        f"Canary:   Job {wish.namespace}/{plan.canary} in queue {wish.queue}: one pod of "
-        f"{wish.image} that sleeps, asking for {asks or 'no resources'}.",
-        f"Fault:    {fault} No other job is affected.",
+        f"Canary:   Job {wish.namespace}/{plan.canary} in queue {wish.queue}: one pod that sleeps.",
+        f"Image:    {wish.image}",
+        f"Asks for: {f'{asks}, out of the quota' if asks else 'no resources'}",
+        f"Fault:    {fault}",
         f"Expected: {expected}",
-        "Cost:     Its ProvisioningRequests are real, and each cluster may add a node for them.",
-        f"Limit:    If this command dies, the fault ends after {format_duration(plan.fault_seconds)}"
-        ", and the canary finishes and is deleted.",
+        "Others:   The fault applies to no other job.",
+        "Cost:     The ProvisioningRequests are real, so each cluster may add a node.",
+        f"Limit:    If this command dies, the fault ends within {limit}; the canary ends too.",
     ]
 
 

@@ -9,7 +9,7 @@ from cluster_adapters.kube.resources import LEASES
 from cluster_adapters.sandbox.fleet import MANAGER
 from dispatcher.controllers.election import BUS_PROBLEM_ANNOTATION, EPOCH_ANNOTATION, LEASE_NAME
 from dispatcher.drills.history import Kind, State
-from dispatcher.drills.stage import BYSTANDER, SUBJECT, Stage
+from dispatcher.drills.stage import BYSTANDER, LATECOMERS, SUBJECT, Stage
 from workers.bus import EPOCH_KEY, TIMEOUT, cluster_key
 
 
@@ -64,6 +64,7 @@ def redis_loss(stage: Stage) -> None:
     run.fault("Redis is flushed")
     bus.flushall()
     run.until(lambda: bus.get(EPOCH_KEY) not in (None, epoch), "a new epoch is open")
+    run.until(lambda: run.completed(LATECOMERS[0]), f"{LATECOMERS[0]} is complete")
 
 
 def manager_outage(stage: Stage) -> None:

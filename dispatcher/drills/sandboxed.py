@@ -1,11 +1,12 @@
 """Runs a drill with real faults on a sandbox."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from dispatcher.api.dispatch import FailoverPolicy
 from dispatcher.drills import cluster_faults, own_faults
 from dispatcher.drills.catalogue import DRILLS
-from dispatcher.drills.run import Outcome
+from dispatcher.drills.run import Outcome, StalledError
 from dispatcher.drills.stage import Stage
 from dispatcher.drills.timeline import Listener
 from dispatcher.local.deployment import Deployment
@@ -37,10 +38,18 @@ def run_in_sandbox(
     """Needs two worker clusters or more, and leaves the deployment healthy."""
     at_stake = policy if DRILLS[name].uses_policy else None
     stage = Stage(deployment, at_stake or FailoverPolicy.RESTART, listener)
-    with stage.built():
-        stage.run.attempt(lambda: _SCRIPTS[name](stage))
-        stage.heal()
-        stage.run.attempt(stage.finish_canaries)
-        return stage.run.conclude(
-            name, at_stake, stage.target.name, quota=stage.quota, shared_store=True
-        )
+    outcome = None
+    try:
+        with stage.built():
+            stage.run.attempt(lambda: _SCRIPTS[name](stage))
+            stage.heal()
+            stage.run.attempt(stage.finish_canaries)
+            outcome = stage.run.conclude(
+                name, at_stake, stage.target.name, quota=stage.quota, shared_store=True
+            )
+    except StalledError as error:
+        # What broke a promise may block the clean-up too, which must not hide the verdict.
+        if outcome is None:
+            raise
+        return replace(outcome, stalled=outcome.stalled or str(error))
+    return outcome

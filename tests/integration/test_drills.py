@@ -129,7 +129,7 @@ def test_a_live_fault_and_its_canary_end_by_themselves_when_the_command_is_kille
     team.queue(by_hand=True)
     history = team.history
     command = subprocess.Popen(
-        [sys.executable, "-m", "dispatcher", *live(team, "stockout", "--yes", "--timeout", "8s")],
+        [sys.executable, "-m", "dispatcher", *live(team, "stockout", "--yes", "--timeout", "6s")],
         env=os.environ | {"KUBECONFIG": str(team.deployment.sandbox.manager.kubeconfig)},
         stdout=subprocess.DEVNULL,
     )

@@ -133,9 +133,9 @@ def test_a_result_that_no_copy_had_is_no_result():
     assert Story().start().see(Kind.JOB, State.SUCCEEDED).broken() == ["Nothing lost"]
 
 
-def test_a_cancelled_canary_must_have_been_running():
-    assert Story().start().broken(cancelled_at=10) == []
-    assert Story().start().stop().broken(cancelled_at=10) == ["Nothing lost"]
+def test_a_deleted_canary_counts_only_if_it_was_running():
+    assert Story().start().rulings(cancelled_at=10)["Nothing lost"] == "kept"
+    assert Story().start().stop().rulings(cancelled_at=10)["Nothing lost"] == "not exercised"
 
 
 def test_a_leftover_breaks_nothing_left():
