@@ -104,12 +104,14 @@ def _print_verdicts(outcome: "Outcome", output: Format) -> None:
         ("PROMISE", "VERDICT", "DETAIL"),
         ((f"{v.number} {v.promise}", _RULINGS[v.ruling], v.detail) for v in outcome.verdicts),
     )
+    result, style = ("passed", "green") if outcome.passed else ("FAILED", "bold red")
     say(
-        f"\n{outcome.drill} {'passed' if outcome.passed else 'FAILED'}. "
-        f"Time to detect: {_seconds(outcome.seconds_to_detect)}. "
-        f"Time to recover: {_seconds(outcome.seconds_to_recover)}. {outcome.stalled or ''}".rstrip(),
-        "green" if outcome.passed else "bold red",
+        f"\n{outcome.drill} {result}. Time to detect: {_seconds(outcome.seconds_to_detect)}. "
+        f"Time to recover: {_seconds(outcome.seconds_to_recover)}.",
+        style,
     )
+    if outcome.stalled:
+        say(outcome.stalled, style)
 
 
 def _sum_up(outcomes: Sequence["Outcome"], output: Format, *, live: bool) -> bool:
