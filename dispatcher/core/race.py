@@ -198,7 +198,8 @@ def _deadline(draft: Draft, lanes: list[Lane]) -> float:
     """Not before the clusters could be heard, and not while a copy is just being prepared."""
     timeout = (draft.status.raced_at or 0) + draft.dispatch.provisioning.timeout
     preparing = any(lane.order is Verb.PREPARE for lane in lanes)
-    earliest = draft.facts.listening_since + _WORKER_PATIENCE
+    unheard = any(lane.order in _ASKING and not draft.heard(lane) for lane in lanes)
+    earliest = draft.facts.listening_since + _WORKER_PATIENCE if unheard else 0
     return max(timeout, earliest) + (_PREPARE_PATIENCE if preparing else 0)
 
 

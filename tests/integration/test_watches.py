@@ -7,7 +7,7 @@ import pytest
 from cluster_adapters.kube.client import KubeClient
 from cluster_adapters.kube.informer import Informer
 from cluster_adapters.kube.kubeconfig import find_kubeconfig
-from cluster_adapters.kube.resources import CONFIG_MAPS
+from cluster_adapters.kube.resources import CONFIG_MAPS, PROVISIONING_REQUESTS
 from cluster_adapters.sandbox.proxy import FaultProxy
 from tests.support.team import EAST, until
 from workers import watches
@@ -15,11 +15,11 @@ from workers.observer import watch_health
 
 
 class Watched:
-    def __init__(self, team, cleanup, client_type=KubeClient):
+    def __init__(self, team, cleanup):
         self._team, self._cluster = team, team.workers[EAST]
         self.proxy = cleanup.enter_context(FaultProxy(self._cluster.port))
         config = find_kubeconfig(self._cluster.kubeconfig_for("admin", self.proxy.port))
-        self.client = client_type(config, timeout=1)
+        self.client = KubeClient(config, timeout=1)
         self.informer = Informer(
             self.client,
             CONFIG_MAPS,
@@ -73,10 +73,15 @@ def test_a_version_that_is_too_old_means_a_list_and_no_failure(team, cleanup):
                 resource, namespace, selector, "1" if self.lists == 1 else version, seconds
             )
 
-    watched = Watched(team, cleanup, FarBehind)
-    until(lambda: watched.client.lists > 1, "a second list")
-    watched.add("after")
-    watched.wait_for("after")
+    # This kind came after the cluster's first revision, so the server answers that one with 410.
+    client = FarBehind(team.workers[EAST].client.config)
+    informer = Informer(client, PROVISIONING_REQUESTS, dict, namespace=team.namespace)
+    cleanup.callback(informer.start().stop)
+    until(lambda: client.lists > 1, "a second list")
+    assert informer.failure is None
+    team.queue(by_hand=True)
+    team.submit()
+    until(informer.values, "the watch to go on")
 
 
 def test_a_cluster_whose_watches_never_open_is_not_healthy_though_its_probes_pass(team, cleanup):
