@@ -8,7 +8,9 @@ BIN := .venv/bin
 demo: setup
 	$(BIN)/roadstead demo
 
-test: lint unit simulation integration
+# The integration tests mostly wait, so the rest runs beside them.
+test: setup
+	@$(MAKE) --no-print-directory --jobs=2 --output-sync=target integration lint unit simulation
 
 lint: setup
 	$(BIN)/ruff check .

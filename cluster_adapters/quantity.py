@@ -10,7 +10,10 @@ _BINARY = {
 }
 _DECIMAL = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
 
-PATTERN = r"^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$"
+# Kubernetes caps larger quantities too.
+_LARGEST = (2**63 - 1) * 1000
+
+PATTERN = r"^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$"
 _QUANTITY = re.compile(PATTERN)
 
 
@@ -32,8 +35,9 @@ def _thousandths(text: str) -> int | None:
     if suffix in _BINARY:
         scale = Fraction(_BINARY[suffix])
     else:
-        scale = Fraction(10) ** (_DECIMAL[suffix] if suffix in _DECIMAL else int(suffix[1:]))
-    return math.ceil(Fraction(match[1]) * scale * 1000)
+        exponent = _DECIMAL[suffix] if suffix in _DECIMAL else int(suffix[1:])
+        scale = Fraction(10) ** max(min(exponent, 100), -100)
+    return min(math.ceil(Fraction(match[1]) * scale * 1000), _LARGEST)
 
 
 def format_quantity(thousandths: int, resource: str = "") -> str:

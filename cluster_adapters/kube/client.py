@@ -30,13 +30,14 @@ Params = Mapping[str, str | int]
 
 _PAGE_SIZE = 500
 _POOL_SIZE = 32
+_LEAST_RETRY_AFTER = 0.5
 _MAX_RETRY_AFTER = 60.0
 _MAX_EVENT_BYTES = 16 * 2**20
 _NETWORK_ERRORS = (urllib3.exceptions.HTTPError, OSError)
 
 
 class KubeClient:
-    """Thread-safe. Each call is one attempt with a timeout; callers decide about retries."""
+    """Thread-safe. Each call has a timeout, and callers decide about retries."""
 
     def __init__(
         self, config: Kubeconfig, *, timeout: float = 15.0, agent: str = "roadstead"
@@ -158,19 +159,41 @@ class KubeClient:
         timeout: float | None = None,
         stream: bool = False,
     ) -> urllib3.HTTPResponse:
-        if (wait := self._throttled_until - time.monotonic()) > 0:
-            raise ApiError(429, f"{self.config.server} asked for a pause", wait)
+        """A 429 means that nothing was done, so it is waited out if the timeout allows."""
+        timeout = timeout or self._timeout
+        deadline = time.monotonic() + timeout
+        query = urlencode({key: value for key, value in (params or {}).items() if value != ""})
+        url = f"{self.config.server}{path}?{query}".removesuffix("?")
+        while (
+            pause := self._throttled_until - time.monotonic()
+        ) <= 0 or self._throttled_until < deadline:
+            time.sleep(max(pause, 0))
+            try:
+                return self._attempt(method, url, body, content_type, timeout, stream)
+            except ApiError as error:
+                if error.code != 429:
+                    raise
+        raise ApiError(429, f"{self.config.server} is overloaded and asks for a pause", pause)
+
+    def _attempt(
+        self,
+        method: str,
+        url: str,
+        body: Obj | None,
+        content_type: str,
+        timeout: float,
+        stream: bool,
+    ) -> urllib3.HTTPResponse:
         headers = {"Content-Type": content_type, "User-Agent": self._agent}
         if token := self._tokens.token():
             headers["Authorization"] = f"Bearer {token}"
-        query = urlencode({key: value for key, value in (params or {}).items() if value != ""})
         try:
             response = self._pool.urlopen(
                 method,
-                f"{self.config.server}{path}?{query}".removesuffix("?"),
+                url,
                 body=None if body is None else orjson.dumps(body),
                 headers=headers,
-                timeout=timeout or self._timeout,
+                timeout=timeout,
                 retries=False,
                 redirect=False,
                 preload_content=not stream,
@@ -187,7 +210,7 @@ class KubeClient:
         header = response.headers.get("Retry-After", "")
         retry_after = min(float(header), _MAX_RETRY_AFTER) if header.isdecimal() else 0.0
         if response.status == 429:
-            self._throttled_until = time.monotonic() + retry_after
+            self._throttled_until = time.monotonic() + max(retry_after, _LEAST_RETRY_AFTER)
         if response.status == 401:
             self._tokens.refused()
         return api_error(response.status, str(message), retry_after)
@@ -227,6 +250,9 @@ def _connection_pool(config: Kubeconfig) -> urllib3.PoolManager:
     settings.keep_alive = True
     settings.connection_pool_maxsize = _POOL_SIZE
     settings.verify_ssl = not config.cluster.get("insecure-skip-tls-verify")
+    if not settings.verify_ssl:
+        # The kubeconfig asks for it, and urllib3 would warn on every single call.
+        urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
     settings.tls_server_name = config.cluster.get("tls-server-name")
     if proxy := config.cluster.get("proxy-url"):
         settings.proxy, settings.no_proxy = proxy, ""

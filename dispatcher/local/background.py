@@ -10,6 +10,7 @@ import threading
 from pathlib import Path
 
 import platformdirs
+import yaml
 from pydantic import BaseModel
 
 from cluster_adapters.errors import ExplainedError
@@ -25,8 +26,8 @@ _STOP_SECONDS = 20.0
 
 
 class Details(BaseModel):
-    manager: str
-    workers: dict[str, str]
+    kubeconfig: str
+    workers: list[str]
     redis_url: str
     kubectl: str
     logs: str
@@ -97,6 +98,17 @@ def _leave_with_parent() -> None:
         os.kill(os.getpid(), signal.SIGTERM)
 
 
+def _write_kubeconfig(sandbox: Sandbox) -> Path:
+    """One context for each cluster, the manager's being the current one."""
+    merged, *others = (c.client.config.to_document(c.name) for c in sandbox.clusters)
+    for section in ("clusters", "users", "contexts"):
+        merged[section] += [entry for other in others for entry in other[section]]
+    path = sandbox.folder / "state" / "kubeconfig"
+    path.touch(mode=0o600)
+    path.write_text(yaml.safe_dump(merged))
+    return path
+
+
 def _host(folder: Path) -> None:
     exit_on_termination()
     threading.Thread(target=_leave_with_parent, daemon=True).start()
@@ -104,8 +116,8 @@ def _host(folder: Path) -> None:
         with Sandbox(folder) as sandbox:
             Deployment(sandbox).start()
             found = Details(
-                manager=str(sandbox.manager.kubeconfig),
-                workers={name: str(worker.kubeconfig) for name, worker in sandbox.workers.items()},
+                kubeconfig=str(_write_kubeconfig(sandbox)),
+                workers=list(sandbox.workers),
                 redis_url=sandbox.redis_url,
                 kubectl=str(sandbox.programs.kubectl),
                 logs=str(folder / "logs"),

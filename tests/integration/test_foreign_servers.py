@@ -71,10 +71,12 @@ def test_kubeconfigs_and_a_redis_url_are_all_that_it_takes(tmp_path):
             bare.processes.start(service, [*command, service], env | {"ROADSTEAD_HTTP_PORT": "0"})
         for name, worker in bare.workers.items():
             worker.client.create(NAMESPACES, namespace)
-            added = roadstead(
-                "cluster", "add", name, "--from-kubeconfig", worker.kubeconfig, env=env
-            )
-            assert added.returncode == 0, added.stderr
+            unverified = yaml.safe_load(worker.kubeconfig.read_text())
+            server = {"server": worker.client.config.server, "insecure-skip-tls-verify": True}
+            unverified["clusters"][0]["cluster"] = server
+            add = ["cluster", "add", name, "--from-kubeconfig", "-"]
+            added = roadstead(*add, env=env, stdin=yaml.safe_dump(unverified))
+            assert (added.returncode, added.stderr) == (0, "")
         assert roadstead("apply", "-f", queue, env=env).returncode == 0
 
         submit = [

@@ -18,6 +18,8 @@ def test_up_leaves_a_fleet_running_and_down_leaves_nothing(tmp_path):
         env = dict(shlex.split(line)[1].split("=", 1) for line in up.stdout.splitlines())
         assert list(env) == ["KUBECONFIG", "ROADSTEAD_REDIS_URL"]
         assert roadstead("cluster", "list", env=env).stdout.count(" Ready ") == 3
+        on_worker = roadstead("cluster", "list", "--context", "eastus", env=env)
+        assert "roadstead install" in on_worker.stderr
         assert roadstead("sandbox", "up", "--dir", folder).stdout == up.stdout
         assert len(processes_naming(folder)) > 10
     finally:

@@ -1,11 +1,15 @@
 """Standbys, spare workers, health endpoints, and a Redis that forgets."""
 
+import contextlib
 import signal
+import sys
 
 import pytest
 import redis
 
 from cluster_adapters.kube.objects import parse_time
+from cluster_adapters.kube.resources import PODS, PROVISIONING_REQUESTS
+from tests.support import deaf_service
 from tests.support.services import leads, lease, probe, wait_for_status
 from tests.support.team import EAST, WEST, until
 from workers.settings import Settings
@@ -122,3 +126,24 @@ def test_a_service_that_is_set_up_wrongly_says_so_once(team, service):
     assert done.returncode == 1
     assert done.stderr.endswith("refused the credentials. Fix ROADSTEAD_REDIS_URL.\n")
     assert done.stderr.count("\n") == 1
+
+
+def test_when_the_answer_to_every_write_is_lost_there_is_still_one_copy_and_one_winner(team):
+    deployment, processes = team.deployment, team.deployment.sandbox.processes
+    team.queue(clusters=[EAST, WEST])
+    history = team.history
+    with contextlib.ExitStack() as cleanup:
+        for service in ("dispatcher", "worker"):
+            processes.stop(service)
+            argv = [sys.executable, "-P", deaf_service.__file__, service]
+            processes.start(f"deaf-{service}", argv, deployment.env | {"ROADSTEAD_HTTP_PORT": "0"})
+            cleanup.callback(processes.stop, f"deaf-{service}")
+        team.submit()
+        team.wait_job()
+        team.wait_clean()
+
+    assert "the answer was lost" in processes.log_path("deaf-dispatcher").read_text()
+    assert team.workload().status.attempt == 1
+    assert len(history.started("train")) == 1
+    assert len(history.created(PODS)) == 2
+    assert len(history.created(PROVISIONING_REQUESTS)) <= 2

@@ -28,20 +28,22 @@ def container(requests=None, limits=None, **fields):
         (0.1, 100),
         ("1n", 1),
         ("1E", 10**21),
+        ("1e999999", (2**63 - 1) * 1000),
+        ("1e-999999", 1),
     ],
 )
 def test_quantities_are_read_as_kubernetes_reads_them(text, thousandths):
     assert parse_quantity(text) == thousandths
 
 
-@pytest.mark.parametrize("text", ["", "-1", "1GB", "1,5", "1e999999", "NaN", True, "8 Gi"])
+@pytest.mark.parametrize("text", ["", "-1", "1GB", "1,5", "NaN", True, "8 Gi"])
 def test_other_text_is_no_quantity(text):
     with pytest.raises(ValueError, match="not a quantity"):
         parse_quantity(text)
 
 
 @settings(derandomize=True, database=None, deadline=None)
-@given(st.integers(0, 10**22), st.integers(0, 10**10))
+@given(st.integers(0, 10**21), st.integers(0, 10**10))
 def test_quantities_and_durations_survive_being_written(thousandths, milliseconds):
     assert parse_quantity(format_quantity(thousandths, "memory")) == thousandths
     assert round(parse_duration(format_duration(milliseconds / 1000)) * 1000) == milliseconds

@@ -47,12 +47,11 @@ def up(folder: Folder = None) -> None:
         background.start(folder)
     details = background.details(folder)
     note(SIMULATION_NOTICE)
-    for name, kubeconfig in details.workers.items():
-        note(f"  {name}: {kubeconfig}")
+    note(f"Contexts: manager (current), {', '.join(details.workers)}")
     note(
         f"kubectl: {details.kubectl}\nLogs: {details.logs}\nStop it with `roadstead sandbox down`."
     )
-    print(f"export KUBECONFIG={shlex.quote(details.manager)}")
+    print(f"export KUBECONFIG={shlex.quote(details.kubeconfig)}")
     print(f"export ROADSTEAD_REDIS_URL={shlex.quote(details.redis_url)}")
 
 
