@@ -30,12 +30,13 @@ def plan_requests(
     class_name: str,
     parameters: Mapping[str, str],
     managed_resources: Collection[str],
+    first_index: int = 0,
 ) -> RequestPlan:
     """One request per node pool, because the autoscaler grows only one pool for a request."""
     templates: list[Obj] = []
     by_pool: dict[bytes, Obj] = {}
     consume: dict[str, dict[str, str]] = {}
-    for index, pods in enumerate(pod_sets):
+    for index, pods in enumerate(pod_sets, first_index):
         asked = effective_requests(pods.template["spec"])
         if pods.count == 0 or (managed_resources and asked.keys().isdisjoint(managed_resources)):
             continue

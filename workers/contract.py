@@ -6,8 +6,10 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from cluster_adapters.kinds.base import CopyState
+from cluster_adapters.kinds.sizing import Size
 from cluster_adapters.kube.objects import Obj
 from cluster_adapters.ownership import Owner
+from cluster_adapters.provisioning import Answer
 
 MAX_MESSAGE_LENGTH = 600
 SWEEP_KEY = "sweep"
@@ -32,6 +34,20 @@ class Verb(StrEnum):
     """Hold nothing."""
 
 
+class Resize(BaseModel):
+    """For an elastic copy that has been resized, or has asked for more pods."""
+
+    size: Size | None = None
+    number: int = 0
+    """Rises with every size, so that a late worker cannot bring back an earlier one."""
+    growths: int = 0
+    """How often more pods have been asked for. Each time has a request of its own."""
+    latest: Literal["Provision", "Keep", "Delete"] = "Delete"
+    """What to do about the last of those requests."""
+    requested: bool = False
+    """That request is known to have existed, so it may not be created again."""
+
+
 class Order(Message):
     """The state that one cluster should be in for one Workload."""
 
@@ -53,6 +69,7 @@ class Order(Message):
     keep_result: bool = False
     """A withdrawal reports the committed copy's result, if it has one, instead of deleting it."""
     lease_until: float | None = None
+    resize: Resize | None = None
 
     @property
     def key(self) -> str:
@@ -120,6 +137,10 @@ class Report(Message):
     """The requests of this serial have existed."""
     released: bool = False
     """The winner's requests have been deleted."""
+    growth: Answer | None = None
+    """The autoscaler's answer to a request for more pods."""
+    growths_requested: int = 0
+    """The last growth whose request has existed."""
 
     @property
     def settled(self) -> bool:

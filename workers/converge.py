@@ -24,6 +24,7 @@ from cluster_adapters.ownership import Owner
 from cluster_adapters.pods import is_live
 from cluster_adapters.provisioning import REQUEST_DELETED, Answer, Progress, read_answer
 from workers.contract import MAX_MESSAGE_LENGTH, Finding, Order, Report, Sweep, Verb
+from workers.growth import Resizer
 
 OWNED_RESOURCES: dict[str, Resource] = {
     resource.full_name: resource
@@ -69,7 +70,9 @@ def _report(assignment: Assignment, finding: Finding, message: str = "", **field
     instruction, previous = assignment.instruction, assignment.previous
     owner = instruction.owner if isinstance(instruction, Order) else None
     if owner and previous and previous.serial == owner.serial:
-        fields = {"requested": previous.requested, "released": previous.released} | fields
+        fields = (
+            previous.model_dump(include={"requested", "released", "growths_requested"}) | fields
+        )
     return Report(
         key=instruction.key,
         attempt=owner.attempt if owner else 0,
@@ -111,6 +114,7 @@ class Convergence:
         self._previous = previous if previous and previous.serial == order.owner.serial else None
         self._requested = order.requested or bool(self._previous and self._previous.requested)
         self._released = bool(self._previous and self._previous.released)
+        self._resizer = Resizer(order, order.resize, self._kind, cluster) if order.resize else None
 
     def run(self) -> Report:
         step = {
@@ -151,13 +155,30 @@ class Convergence:
             return self._found(Finding.COPY_LOST)
         state = self._kind.read(copy)
         if not (state.ending or state.lease_expired or state.outcome):
+            copy = self._resizer.resized(copy) if self._resizer else copy
             state = self._kind.read(self._renew_lease(self._unsuspend(copy)))
         if (state.pods_ready or state.outcome) and not self._released:
             # A booking counts on top of its running pods, and would crowd out other requests.
             # A failure here must not hide the copy's state; the report stays unsettled instead.
             with contextlib.suppress(KubeError):
                 self._delete_requests()
-        return self._observed(state)
+        return self._follow_growth(state) if self._resizer else self._observed(state)
+
+    def _follow_growth(self, state: CopyState) -> Report:
+        resizer, resize = self._resizer, self._order.resize
+        assert resizer is not None
+        assert resize is not None
+        if state.ending or state.lease_expired or state.outcome:
+            # As above; the withdrawal will try again.
+            with contextlib.suppress(KubeError):
+                resizer.delete_requests(keep_latest=False)
+            return self._observed(state)
+        resizer.delete_requests(keep_latest=resize.latest != "Delete")
+        report = self._observed(resizer.with_live_pods(state))
+        if resize.latest != "Provision":
+            return report
+        answer = resizer.provision(requested=report.growths_requested >= resize.growths)
+        return report.model_copy(update={"growth": answer, "growths_requested": resize.growths})
 
     def _watch(self) -> Report:
         copy = self._committed_copy()
@@ -176,6 +197,8 @@ class Convergence:
                 self._cluster.delete(self._kind.resource, copy, unchanged=keep_result)
         if not self._released:
             self._delete_requests()
+        if self._resizer:
+            self._resizer.delete_requests(keep_latest=False)
         finished = state is not None and state.outcome is not None
         if self._order.copy_uid and not finished and (live := self._stop_pods()):
             return self._found(Finding.STOPPING, f"{live} of its pods have yet to stop")

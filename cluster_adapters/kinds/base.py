@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from cluster_adapters import names
+from cluster_adapters.kinds.sizing import Size, Sizing
 from cluster_adapters.kube.objects import Obj, annotations_of, labels_of
 from cluster_adapters.kube.resources import Resource
 from cluster_adapters.ownership import Owner
@@ -66,6 +67,12 @@ class CopyState:
     lease_expired: bool = False
     status: Obj = field(default_factory=dict)
     """What the manager's job mirrors."""
+    pods_needed: int | None = None
+    """For a kind with one pod set: the most pods that it will have from now on, at this size."""
+    done: int = 0
+    """Completions that need no further pod."""
+    resizes: int = 0
+    """The number of the last size that it was given."""
 
 
 class JobKind(Protocol):
@@ -90,6 +97,15 @@ class JobKind(Protocol):
     def lease_patch(self, job: Obj, until: float) -> Obj | None:
         """The patch that extends a copy's lease; None if there is nothing to extend."""
 
+    def sizing(self, job: Obj) -> Sizing | None:
+        """None for a job of a fixed size. Raises SizingError."""
+
+    def resized(self, job: Obj, size: Size) -> Obj:
+        """The job as it would be at this size."""
+
+    def resize_patch(self, size: Size, number: int) -> Obj:
+        """The patch that gives a copy a size, and that size's number."""
+
     def read(self, job: Obj) -> CopyState: ...
 
     def mirror(self, job: Obj, status: Obj | None, outcome: Outcome | None, now: float) -> Obj:
@@ -101,7 +117,7 @@ def copy_metadata(job: Obj, owner: Owner) -> Obj:
     annotations = {
         key: value
         for key, value in annotations_of(job).items()
-        if key not in (_LAST_APPLIED, names.LEASED_ANNOTATION)
+        if key not in (_LAST_APPLIED, names.LEASED_ANNOTATION, names.RESIZES_ANNOTATION)
     }
     metadata["labels"] = _without_queue_labels(job) | metadata["labels"]
     metadata["annotations"] = annotations | metadata["annotations"]

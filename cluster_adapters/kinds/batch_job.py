@@ -5,7 +5,16 @@ from collections.abc import Mapping
 
 from cluster_adapters import names
 from cluster_adapters.kinds.base import CopyState, Outcome, PodChanges, Pods, copy_metadata
+from cluster_adapters.kinds.batch_job_size import (
+    clamped,
+    pods_done,
+    pods_wanted,
+    size_fields,
+    size_of,
+    sizing_of,
+)
 from cluster_adapters.kinds.batch_job_status import mirrored_status
+from cluster_adapters.kinds.sizing import Size, Sizing
 from cluster_adapters.kube.objects import (
     Obj,
     annotations_of,
@@ -47,7 +56,7 @@ class BatchJob:
         template = spec["template"]
         metadata = {"labels": labels_of(template), "annotations": annotations_of(template)}
         template = {"metadata": metadata, "spec": template["spec"]}
-        return [Pods(_POD_SET, _pods_wanted(spec), template)]
+        return [Pods(_POD_SET, size_of(spec).pods(), template)]
 
     def is_ours(self, job: Obj) -> bool:
         return bool(job["spec"].get("managedBy") == names.MANAGED_BY)
@@ -92,6 +101,16 @@ class BatchJob:
             return None
         return {"spec": {"activeDeadlineSeconds": seconds}}
 
+    def sizing(self, job: Obj) -> Sizing | None:
+        return sizing_of(job)
+
+    def resized(self, job: Obj, size: Size) -> Obj:
+        return job | {"spec": job["spec"] | size_fields(size)}
+
+    def resize_patch(self, size: Size, number: int) -> Obj:
+        notes = {names.RESIZES_ANNOTATION: str(number)}
+        return {"metadata": {"annotations": notes}, "spec": size_fields(size)}
+
     def read(self, job: Obj) -> CopyState:
         spec, status = job["spec"], job.get("status") or {}
         failing = true_condition(status, "Failed") or true_condition(status, "FailureTarget")
@@ -106,19 +125,27 @@ class BatchJob:
         )
         started = not spec.get("suspend")
         running_since = status.get("startTime") if started else None
+        wanted, live = (
+            pods_wanted(spec, status),
+            status.get("active", 0) + status.get("terminating", 0),
+        )
+        resizes = annotations_of(job).get(names.RESIZES_ANNOTATION, "")
         return CopyState(
             uid=job["metadata"]["uid"],
             started=started,
-            pods_ready=started and (ending or _pods_ready(spec, status)),
+            pods_ready=started and (ending or status.get("ready", 0) >= wanted),
             ending=ending and not lease_expired,
             outcome=None if lease_expired else _outcome(status),
             lease_until=parse_time(running_since) + deadline if leased and running_since else None,
             lease_expired=lease_expired,
             status={name: status[name] for name in _MIRRORED_FIELDS if name in status},
+            pods_needed=max(wanted, live) if started else None,
+            done=pods_done(spec, status),
+            resizes=int(resizes) if resizes.isdecimal() else 0,
         )
 
     def mirror(self, job: Obj, status: Obj | None, outcome: Outcome | None, now: float) -> Obj:
-        return mirrored_status(job.get("status") or {}, status, outcome, now)
+        return clamped(mirrored_status(job.get("status") or {}, status, outcome, now), job["spec"])
 
 
 def _without_generated_selector(job: Obj) -> Obj:
@@ -134,28 +161,6 @@ def _without_generated_selector(job: Obj) -> Obj:
 def _without_generated_labels(obj: Obj) -> Obj:
     labels = {key: value for key, value in labels_of(obj).items() if key not in _GENERATED_LABELS}
     return obj | {"metadata": (obj.get("metadata") or {}) | {"labels": labels}}
-
-
-def _pods_wanted(spec: Obj, done: int = 0) -> int:
-    parallelism: int = spec.get("parallelism", 1)
-    completions: int | None = spec.get("completions")
-    return parallelism if completions is None else max(min(parallelism, completions - done), 0)
-
-
-def _pods_ready(spec: Obj, status: Obj) -> bool:
-    uncounted = (status.get("uncountedTerminatedPods") or {}).get("succeeded") or []
-    succeeded = status.get("succeeded", 0) + len(uncounted)
-    if succeeded and spec.get("completions") is None:
-        # A work queue: after the first success no pod is replaced.
-        wanted = status.get("active", 0)
-    else:
-        wanted = _pods_wanted(spec, succeeded + _count_indexes(status.get("failedIndexes")))
-    return bool(status.get("ready", 0) >= wanted)
-
-
-def _count_indexes(ranges: str | None) -> int:
-    bounds = [part.split("-") for part in (ranges or "").split(",") if part]
-    return sum(int(bound[-1]) - int(bound[0]) + 1 for bound in bounds)
 
 
 def _own_deadline(job: Obj) -> float:

@@ -16,10 +16,11 @@ from cluster_adapters.names import GROUP
 from dispatcher.admin.kueue import Translation, translate
 from dispatcher.admin.manager import Manager
 from dispatcher.admin.manifests import Manifest, refuse_repeats
+from dispatcher.admin.spelling import closest, closest_field, suggestion_from_server
 from dispatcher.admin.waiting import eventually
-from dispatcher.api.base import API_VERSION
+from dispatcher.api.base import API_VERSION, ApiObject
 from dispatcher.api.crds import API_TYPES
-from dispatcher.api.queues import GlobalQueue
+from dispatcher.api.queues import Cohort, GlobalQueue
 from dispatcher.core.intake import queue_names
 
 STRICT = {"fieldValidation": "Strict"}
@@ -98,7 +99,7 @@ class _Plan:
             try:
                 self._client.apply(resource, manifest.obj, DRY_RUN)
             except ApiError as error:
-                raise refusal(manifest, error, "Nothing was applied.") from None
+                raise refusal(self._client, manifest, error, "Nothing was applied.") from None
 
     def write(self) -> dict[int, Applied]:
         made: dict[int, Applied] = {}
@@ -134,8 +135,10 @@ class _Plan:
             except (KeyError, TypeError):
                 raise crd.error("it needs spec.group, spec.scope and spec.names.") from None
         known = f" Roadstead's are {', '.join(_OWN_TYPES)} in {API_VERSION}."
+        meant = closest(manifest.kind, [resource.kind for resource in self._discover(api_version)])
         raise manifest.error(
-            f"the cluster has no kind {manifest.kind} in {api_version}. Check apiVersion and kind."
+            f"the cluster has no kind {manifest.kind} in {api_version}. "
+            + (f"Did you mean {meant}?" if meant else "Check apiVersion and kind.")
             + (known if manifest.group == GROUP else "")
         )
 
@@ -148,11 +151,15 @@ def namespace_is_missing(client: KubeClient, namespace: str) -> bool:
         return False
 
 
-def refusal(manifest: Manifest, error: ApiError, consequence: str) -> ExplainedError:
+def refusal(
+    client: KubeClient, manifest: Manifest, error: ApiError, consequence: str
+) -> ExplainedError:
     if isinstance(error, UnauthorizedError):
         return error
+    meant = suggestion_from_server(client, manifest.obj, str(error))
+    remedy = f"Did you mean {meant}?" if meant else "Fix that."
     return manifest.error(
-        f"the manager refuses it: {str(error).rstrip('.')}. Fix that. {consequence}"
+        f"the manager refuses it: {str(error).rstrip('.')}. {remedy} {consequence}"
     )
 
 
@@ -166,8 +173,8 @@ def _validated(manifest: Manifest, origin: Manifest) -> Manifest:
             by_name=False,
         )
     except ValidationError as error:
-        raise origin.error(_first_problem(error)) from None
-    if isinstance(parsed, GlobalQueue) and (problem := parsed.spec.contradiction()):
+        raise origin.error(_first_problem(error, _OWN_TYPES[manifest.kind])) from None
+    if isinstance(parsed, GlobalQueue | Cohort) and (problem := parsed.spec.contradiction()):
         raise origin.error(f"spec: {problem}.")
     given = parsed.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude={"metadata"})
     return replace(manifest, obj={k: v for k, v in manifest.obj.items() if k not in fields} | given)
@@ -182,10 +189,14 @@ def _without_nulls(fields: Obj) -> Obj:
     }
 
 
-def _first_problem(error: ValidationError) -> str:
+def _first_problem(error: ValidationError, api_type: type[ApiObject]) -> str:
     # A misspelt field also shows as a missing one, and the spelling is the news.
     problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
     path = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in problem["loc"]).lstrip(".")
+    if problem["type"] == "extra_forbidden":
+        schema = api_type.model_json_schema(by_alias=True)
+        if meant := closest_field(schema, schema["$defs"], problem["loc"]):
+            return f"{path}: there is no such field. Did you mean {meant}?"
     advice = {
         "extra_forbidden": "there is no such field. Check its spelling and indentation",
         "missing": "this field is required. Add it",

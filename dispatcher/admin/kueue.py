@@ -1,12 +1,12 @@
 """Reads Kueue's queue set-up, v1beta1 and v1beta2 alike, as Roadstead's."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from cluster_adapters.kube.objects import Obj
 from dispatcher.admin.manifests import Manifest
+from dispatcher.admin.spelling import closest
 from dispatcher.api.base import API_VERSION
 
 GROUP = "kueue.x-k8s.io"
@@ -15,26 +15,18 @@ _VERSIONS = (f"{GROUP}/v1beta1", f"{GROUP}/v1beta2")
 _KINDS = {
     "ResourceFlavor": "ResourceFlavor",
     "ClusterQueue": "GlobalQueue",
+    "Cohort": "Cohort",
     "LocalQueue": "LocalQueue",
     "WorkloadPriorityClass": "WorkloadPriorityClass",
 }
 _CHECK_KINDS = ("AdmissionCheck", "ProvisioningRequestConfig", "MultiKueueConfig")
+_OTHER_KINDS = ("MultiKueueCluster", "Topology", "Workload")
 
 # Kueue's fields that have no counterpart. Any other unknown field is taken for a typo.
 _UNSUPPORTED = {
     "ResourceFlavor": ("topologyName",),
-    "ClusterQueue": (
-        "cohort",
-        "cohortName",
-        "preemption",
-        "flavorFungibility",
-        "fairSharing",
-        "admissionScope",
-        "stopPolicy",
-        "resourceGroups.*.flavors.*.resources.*.borrowingLimit",
-        "resourceGroups.*.flavors.*.resources.*.lendingLimit",
-    ),
-    "LocalQueue": ("stopPolicy", "fairSharing"),
+    "ClusterQueue": ("admissionScope", "concurrentAdmissionPolicy"),
+    "LocalQueue": ("fairSharing",),
     "ProvisioningRequestConfig": ("podSetUpdates", "podSetMergePolicy"),
 }
 
@@ -66,6 +58,9 @@ def translate(manifests: Sequence[Manifest]) -> list[Translation]:
         elif origin.kind == "MultiKueueCluster":
             translation.notes.append("skipped: register it with `roadstead cluster add`")
         elif origin.kind not in _CHECK_KINDS:
+            meant = closest(origin.kind, [*_KINDS, *_CHECK_KINDS, *_OTHER_KINDS])
+            if meant and meant != origin.kind:
+                raise origin.error(f"Kueue has no such kind. Did you mean {meant}?")
             translation.notes.append("skipped: Roadstead has no such kind")
     for translation in checks.values():
         if not translation.notes:
@@ -80,28 +75,31 @@ def _translate(translation: Translation, checks: dict[tuple[str, str], Translati
     if origin.kind != "WorkloadPriorityClass":
         obj["spec"] = _supported_spec(translation)
     if origin.kind == "ClusterQueue":
+        _modernize(origin, obj["spec"])
         _fold_in_checks(translation, obj["spec"], checks)
     translation.result = Manifest(origin.source, obj)
 
 
 def _supported_spec(translation: Translation) -> Obj:
     spec: Obj = copy.deepcopy(translation.origin.obj.get("spec") or {})
-    paths = _UNSUPPORTED.get(translation.origin.kind, ())
-    dropped = [path.split(".")[-1] for path in paths if list(_drop(spec, path.split(".")))]
+    dropped = [name for name in _UNSUPPORTED.get(translation.origin.kind, ()) if name in spec]
+    spec = {name: value for name, value in spec.items() if name not in dropped}
     note = f"ignored, as Roadstead does not have them: {', '.join(dropped)}"
     if dropped and note not in translation.notes:
         translation.notes.append(note)
     return spec
 
 
-def _drop(node: Any, path: list[str]) -> Iterator[Any]:
-    if path[0] == "*":
-        for item in node:
-            yield from _drop(item, path[1:])
-    elif len(path) > 1:
-        yield from _drop(node.get(path[0]) or [], path[1:])
-    elif path[0] in node:
-        yield node.pop(path[0])
+def _modernize(origin: Manifest, spec: Obj) -> None:
+    """From v1beta1's names to v1beta2's."""
+    if "cohort" in spec:
+        if "cohortName" in spec:
+            raise origin.error("it has both spec.cohort and spec.cohortName. Keep one.")
+        spec["cohortName"] = spec.pop("cohort")
+    fungibility = spec.get("flavorFungibility") or {}
+    for name, old in (("whenCanBorrow", "Borrow"), ("whenCanPreempt", "Preempt")):
+        if fungibility.get(name) == old:
+            fungibility[name] = "MayStopSearch"
 
 
 def _fold_in_checks(

@@ -100,11 +100,11 @@ def _checked(client: KubeClient, caches: Snapshot, kind: JobKind, manifest: Mani
             "Delete that, rename this one, or use metadata.generateName."
         ) from None
     except ApiError as error:
-        raise refusal(manifest, error, "Nothing was submitted.") from None
+        raise refusal(client, manifest, error, "Nothing was submitted.") from None
     home = key_of(job)[0]
     queue = caches.queue_name(job)
     defaults, facts = caches.defaults(home), caches.queue_facts(home, queue)
-    verdict = intake.unknown_priority_class(job, defaults) or queueing.assess(
+    verdict = intake.refusal(kind, job, defaults) or queueing.assess(
         intake.spec_for(kind, job, queue, defaults), facts
     )
     # Someone who may not read the queues gets the dispatcher's verdict instead, on the Workload.

@@ -6,11 +6,18 @@ from cluster_adapters.duration import format_duration
 from cluster_adapters.kube.objects import Obj
 from dispatcher.api.base import ApiObject, Column
 from dispatcher.api.cluster import WorkerCluster
-from dispatcher.api.queues import GlobalQueue, LocalQueue, ResourceFlavor, WorkloadPriorityClass
+from dispatcher.api.queues import (
+    Cohort,
+    GlobalQueue,
+    LocalQueue,
+    ResourceFlavor,
+    WorkloadPriorityClass,
+)
 from dispatcher.api.workload import Workload
 
 API_TYPES: tuple[type[ApiObject], ...] = (
     WorkerCluster,
+    Cohort,
     GlobalQueue,
     LocalQueue,
     ResourceFlavor,

@@ -1,11 +1,15 @@
 """Queues, flavors and priorities. Fields that Kueue has keep its names and meanings."""
 
+from abc import abstractmethod
+from collections.abc import Iterator
 from enum import StrEnum
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
+from cluster_adapters.quantity import parse_quantity
 from dispatcher.api.base import (
+    DNS_LABEL,
     ApiObject,
     Column,
     Conditions,
@@ -22,9 +26,17 @@ from dispatcher.api.base import (
     rule,
 )
 from dispatcher.api.dispatch import Dispatch
+from dispatcher.api.sharing import (
+    FairSharing,
+    FairSharingStatus,
+    FlavorFungibility,
+    PreemptionPolicy,
+    Sharing,
+)
 
 ResourceName = Annotated[str, Field(min_length=1, max_length=317)]
 
+_NAME_OR_NONE = rf"^({DNS_LABEL}(\.{DNS_LABEL})*)?$"
 _ACTIVE = Column(name="Active", json_path='.status.conditions[?(@.type=="Active")].status')
 _PENDING = Column(name="Pending", json_path=".status.pendingWorkloads", type="integer")
 _RESERVING = Column(name="Reserving", json_path=".status.reservingWorkloads", type="integer")
@@ -52,6 +64,10 @@ class ResourceQuota(Model):
     name: ResourceName
     nominal_quota: Quantity
     """How much the queue's jobs may hold at once, over the whole fleet."""
+    borrowing_limit: Quantity | None = None
+    """How much more it may take from its cohort. Default: all that is free."""
+    lending_limit: Quantity | None = None
+    """How much of its quota others may borrow; the rest is always there. Default: all of it."""
 
 
 class FlavorQuotas(Model):
@@ -79,13 +95,22 @@ class QueueingStrategy(StrEnum):
     BEST_EFFORT_FIFO = "BestEffortFIFO"
 
 
-class GlobalQueueSpec(Model):
-    namespace_selector: LabelSelector | None = None
-    """The namespaces that may use the queue: {} is all of them, and unset is none."""
-    queueing_strategy: QueueingStrategy = QueueingStrategy.BEST_EFFORT_FIFO
-    """Under StrictFIFO a job that does not fit yet holds back those behind it."""
+class StopPolicy(StrEnum):
+    NONE = "None"
+    HOLD = "Hold"
+    HOLD_AND_DRAIN = "HoldAndDrain"
+
+
+class QuotaSpec(Model):
+    """What queues and cohorts have in common."""
+
     resource_groups: list[ResourceGroup] = Field(default_factory=list, max_length=16)
-    dispatch: Dispatch = Dispatch()
+    fair_sharing: FairSharing | None = None
+
+    @property
+    @abstractmethod
+    def above(self) -> str | None:
+        """The cohort that it borrows from and lends to."""
 
     def contradiction(self) -> str | None:
         """What the CRD's schema cannot rule out."""
@@ -102,12 +127,56 @@ class GlobalQueueSpec(Model):
                         f"flavor {flavor.name} must give a quota for exactly its group's "
                         f"coveredResources ({', '.join(group.covered_resources)})"
                     )
+        for where, quota in self.quotas():
+            if not self.above and (quota.borrowing_limit, quota.lending_limit) != (None, None):
+                return (
+                    f"{where} has a borrowingLimit or lendingLimit, but there is nobody to share "
+                    "with; drop the limit, or set cohortName (for a Cohort: parentName)"
+                )
         return None
+
+    def quotas(self) -> Iterator[tuple[str, ResourceQuota]]:
+        for group in self.resource_groups:
+            for flavor in group.flavors:
+                yield from ((f"{q.name} in flavor {flavor.name}", q) for q in flavor.resources)
+
+
+class GlobalQueueSpec(QuotaSpec):
+    cohort_name: Annotated[str, Field(pattern=_NAME_OR_NONE, max_length=253)] | None = None
+    """Queues of one cohort borrow each other's unused quota."""
+    namespace_selector: LabelSelector | None = None
+    """The namespaces that may use the queue: {} is all of them, and unset is none."""
+    queueing_strategy: QueueingStrategy = QueueingStrategy.BEST_EFFORT_FIFO
+    """Under StrictFIFO a job that does not fit yet holds back those behind it."""
+    requeuing_timestamp: Literal["Creation", "Eviction"] | None = None
+    """What an evicted job's age counts from. Default: its eviction if it failed to start or to be
+    provisioned, and otherwise its creation."""
+    flavor_fungibility: FlavorFungibility = FlavorFungibility()
+    preemption: PreemptionPolicy = PreemptionPolicy()
+    stop_policy: StopPolicy = StopPolicy.NONE
+    """Hold admits nothing and calls off races. HoldAndDrain also evicts what runs."""
+    dispatch: Dispatch = Dispatch()
+
+    @property
+    def above(self) -> str | None:
+        return self.cohort_name
+
+    def contradiction(self) -> str | None:
+        preemption = self.preemption
+        borrows = preemption.borrow_within_cohort.policy != "Never"
+        if borrows and preemption.reclaim_within_cohort == "Never":
+            return "preemption.borrowWithinCohort needs reclaimWithinCohort; set that too"
+        for where, quota in self.quotas():
+            if parse_quantity(quota.lending_limit or 0) > parse_quantity(quota.nominal_quota):
+                return f"the lendingLimit of {where} is above its nominalQuota; lower it"
+        return super().contradiction()
 
 
 class ResourceUsage(Model):
     name: str
     total: Quantity
+    borrowed: Quantity = "0"
+    """The part of the total that is above the nominal quota."""
 
 
 class FlavorUsage(Model):
@@ -120,6 +189,7 @@ class GlobalQueueStatus(Model):
     reserving_workloads: int = 0
     """Jobs that hold quota, racing or running."""
     flavors_reservation: list[FlavorUsage] = Field(default_factory=list)
+    fair_sharing: FairSharingStatus | None = None
     conditions: Conditions = Field(default_factory=list)
 
 
@@ -132,12 +202,44 @@ class GlobalQueue(ApiObject):
         _ACTIVE,
         _PENDING,
         _RESERVING,
+        Column(name="Cohort", json_path=".spec.cohortName"),
         Column(name="Strategy", json_path=".spec.dispatch.strategy"),
         Column(name="Clusters", json_path=".spec.dispatch.clusters", priority=1),
     ]
 
     spec: GlobalQueueSpec
     status: GlobalQueueStatus = GlobalQueueStatus()
+
+
+class CohortSpec(QuotaSpec):
+    """Its resourceGroups are a pool for its members, on top of their own quotas."""
+
+    parent_name: Annotated[str, Field(pattern=_NAME_OR_NONE, max_length=253)] | None = None
+    sharing: Sharing | None = None
+    """Only for a cohort without a parent."""
+
+    @property
+    def above(self) -> str | None:
+        return self.parent_name
+
+    def contradiction(self) -> str | None:
+        if self.sharing and self.parent_name:
+            return "sharing applies to a whole tree; move it to the cohort that has no parent"
+        return super().contradiction()
+
+
+class CohortStatus(Model):
+    conditions: Conditions = Field(default_factory=list)
+
+
+class Cohort(ApiObject):
+    """Queues and other cohorts that share quota."""
+
+    resource = own_resource("Cohort", "cohorts", namespaced=False)
+    columns: ClassVar = [_ACTIVE, Column(name="Parent", json_path=".spec.parentName")]
+
+    spec: CohortSpec = CohortSpec()
+    status: CohortStatus = CohortStatus()
 
 
 class LocalQueueSpec(Model):
@@ -152,6 +254,8 @@ class LocalQueueSpec(Model):
     """The GlobalQueue that this queue feeds, under Kueue's name for the field."""
     global_queue: Name | None = None
     """Another spelling of clusterQueue."""
+    stop_policy: StopPolicy | None = None
+    """As for a GlobalQueue, but for this queue's jobs alone."""
 
     @model_validator(mode="after")
     def _names_one_queue(self) -> Self:
@@ -168,7 +272,9 @@ class LocalQueue(ApiObject):
     """A namespace's door to a GlobalQueue. Jobs name it in their queue label."""
 
     resource = own_resource("LocalQueue", "localqueues", namespaced=True)
-    columns: ClassVar = [Column(name="Global queue", json_path=".spec.*")]
+    columns: ClassVar = [
+        Column(name="Global queue", json_path=".spec['clusterQueue','globalQueue']")
+    ]
 
     spec: LocalQueueSpec
 

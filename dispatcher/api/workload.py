@@ -5,6 +5,7 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
+from cluster_adapters.kinds.sizing import Size
 from cluster_adapters.names import FINALIZER
 from dispatcher.api.base import (
     ApiObject,
@@ -35,6 +36,8 @@ class PodSet(Model):
 
     name: str
     count: int = Field(ge=0)
+    min_count: int | None = Field(default=None, ge=1)
+    """It may be admitted with this few."""
     requests: dict[str, Quantity] = Field(default_factory=dict)
     """The effective requests of one pod."""
     placement: Opaque = Field(default_factory=dict)
@@ -58,6 +61,13 @@ class WorkloadSpec(Model):
     """Narrows the race."""
     grace_seconds: int = 30
     """The longest that a pod may take to stop."""
+    size: Size | None = None
+    """Of a job that is elastic or may be admitted in part."""
+    elastic: bool | None = None
+    completions_equal_parallelism: bool | None = None
+    """Admitted in part, it also has fewer completions."""
+    maximum_execution_time_seconds: int | None = Field(default=None, ge=1)
+    """Having run for this long over all its attempts, the job is held."""
     active: bool = True
     """False stops the job and keeps it out of the queue."""
 
@@ -90,6 +100,62 @@ class Admission(Model):
     global_queue: str
     job_digest: str
     pod_set_assignments: list[PodSetAssignment]
+    size: Size | None = None
+    """What the copy is to have, if that need not be what the job has."""
+    resizes: int | None = None
+    """Rises whenever the running copy is given a size. A copy never goes back to an earlier one."""
+
+
+class PreemptionReason(StrEnum):
+    IN_QUEUE = "InClusterQueue"
+    RECLAMATION = "InCohortReclamation"
+    FAIR_SHARING = "InCohortFairSharing"
+    WHILE_BORROWING = "InCohortReclaimWhileBorrowing"
+
+
+class Victim(Model):
+    uid: str
+    """Its Workload's."""
+    attempt: int
+    job: str
+    reason: PreemptionReason
+
+
+class Preemption(Model):
+    """Quota that is this job's as soon as its victims have stopped."""
+
+    global_queue: str
+    pod_set_assignments: list[PodSetAssignment]
+    victims: list[Victim]
+
+
+class Preemptor(Model):
+    job: str
+    """Its namespace and name."""
+    global_queue: str
+    reason: PreemptionReason
+
+
+class GrowthStage(StrEnum):
+    WAITING = "Waiting"
+    PROVISIONING = "Provisioning"
+    STARTING = "Starting"
+
+
+class Growth(Model):
+    """A running elastic job's way to more pods."""
+
+    stage: GrowthStage = GrowthStage.WAITING
+    from_size: Size
+    to_size: Size
+    pods: int = 0
+    """How many more. 0 while quota that the job no longer needs has yet to be returned."""
+    deadline: Time | None = None
+    """For this stage; while waiting, the end of the pause after a failure."""
+    failures: int = 0
+    last_failure: str | None = None
+    requested: bool = False
+    """Its request is known to have existed."""
 
 
 class LaneState(StrEnum):
@@ -131,6 +197,8 @@ class Lane(Model):
     serial: int = 0
     """Rises with every request on this cluster, so that no name is used twice."""
     pod_sets: int = 0
+    growths: int | None = None
+    """Rises with every request for more pods, so that no name is used twice."""
     failures: int = 0
     """Requests that failed in this attempt."""
     retry_at: Time | None = None
@@ -163,10 +231,20 @@ class WorkloadStatus(Model):
     clusters: Annotated[list[Lane], keyed_by("name")] = Field(default_factory=list)
     raced_at: Time | None = None
     """When the last attempt began."""
+    started_at: Time | None = None
+    """When the running copy was committed."""
+    accumulated_past_execution_time_seconds: int | None = None
+    preemption: Preemption | None = None
+    growth: Growth | None = None
+    flavors_out_of_stock: list[str] | None = None
+    """The choices of flavors that no cluster could provide, the latest last."""
     pods_ready_deadline: Time | None = None
     failed_starts: int = 0
     last_eviction: Cause | None = None
     """Why the last attempt ended."""
+    evicted_at: Time | None = None
+    preempted_by: Preemptor | None = None
+    """Who ended the last attempt, if another job did."""
     requeue_at: Time | None = None
     """When the job rejoins the queue; from then on its age counts from here."""
     result: Result | None = None

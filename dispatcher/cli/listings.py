@@ -8,13 +8,15 @@ from dataclasses import asdict
 from rich.text import Text
 
 from cluster_adapters.errors import ExplainedError
+from cluster_adapters.kube.errors import ForbiddenError
 from cluster_adapters.kube.objects import Obj
 from cluster_adapters.preflight import Check
 from dispatcher.admin import clusters
 from dispatcher.admin.jobs import find_job
 from dispatcher.admin.manager import Manager
+from dispatcher.admin.queues import free_quota, read_positions
 from dispatcher.api.cluster import WorkerCluster
-from dispatcher.api.queues import GlobalQueue, LocalQueue
+from dispatcher.api.queues import Cohort, GlobalQueue, LocalQueue, ResourceUsage
 from dispatcher.api.workload import Lane, Workload
 from dispatcher.cli.options import Format
 from dispatcher.cli.output import age, note, plain, print_json, print_table, say, state
@@ -26,14 +28,15 @@ LANE_HEADERS = ("CLUSTER", "STATE", "DETAIL")
 def print_workloads(manager: Manager, namespace: str, output: Format) -> None:
     manager.require_installed()
     objects = manager.client.list(Workload.resource, namespace)
+    workloads = sorted(
+        map(Workload.model_validate, objects),
+        key=lambda w: (w.metadata.namespace, w.spec.submitted_at, w.spec.submit_order),
+    )
+    positions = read_positions(manager, workloads, namespace)
     if output is Format.JSON:
-        _print_list(objects)
+        _print_list(_with_position(obj, positions) for obj in objects)
     elif objects:
-        workloads = sorted(
-            map(Workload.model_validate, objects),
-            key=lambda w: (w.metadata.namespace, w.spec.submitted_at, w.spec.submit_order),
-        )
-        _print_workload_rows(workloads, with_namespace=not namespace)
+        _print_workload_rows(workloads, positions, with_namespace=not namespace)
     else:
         note(
             f"No workloads in namespace {namespace}; -A shows all."
@@ -44,10 +47,12 @@ def print_workloads(manager: Manager, namespace: str, output: Format) -> None:
 
 def print_workload(manager: Manager, namespace: str, name: str, output: Format) -> None:
     workload = find_job(manager, namespace, name).require_workload()
+    positions = read_positions(manager, [workload], namespace)
     if output is Format.JSON:
-        print_json(_tidy(manager.client.call("GET", Workload.resource.path(*workload.key))))
+        obj = manager.client.call("GET", Workload.resource.path(*workload.key))
+        print_json(_tidy(_with_position(obj, positions)))
         return
-    _print_workload_rows([workload], with_namespace=True)
+    _print_workload_rows([workload], positions, with_namespace=True)
     if workload.status.clusters:
         say("")
         print_table(LANE_HEADERS, map(lane_row, workload.status.clusters))
@@ -64,6 +69,8 @@ def print_queues(manager: Manager, name: str | None, namespace: str, output: For
     manager.require_installed()
     doors = manager.client.list(LocalQueue.resource, namespace)
     queues = manager.client.list(GlobalQueue.resource)
+    cohorts = _read_cohorts(manager)
+    free = free_quota(list(map(GlobalQueue.model_validate, queues)), cohorts)
     if name:
         doors = [d for d in doors if name in (d["metadata"]["name"], _target(d))]
     if name or namespace:
@@ -72,21 +79,25 @@ def print_queues(manager: Manager, name: str | None, namespace: str, output: For
     if name and not (queues or doors):
         raise ExplainedError(f"There is no queue {name}. See `roadstead get queues`.")
     if output is Format.JSON:
-        _print_list([*queues, *doors])
+        _print_list([*(q | {"free": free[q["metadata"]["name"]]} for q in queues), *doors])
         return
     if not (queues or doors):
         note("No queues. Create some with `roadstead apply`.")
         return
     parsed = [GlobalQueue.model_validate(queue) for queue in queues]
     headers = ("GLOBAL QUEUE", "PENDING", "ADMITTED", "FLAVOR", "RESOURCE", "USED", "QUOTA")
-    print_table(headers, (row for queue in parsed for row in _quota_rows(queue)))
+    rows = (row for queue in parsed for row in _quota_rows(queue, free[queue.name]))
+    print_table((*headers, "BORROWED", "FREE", "COHORT"), rows)
     say("")
     print_table(
         ("NAMESPACE", "LOCAL QUEUE", "GLOBAL QUEUE"),
         ((d["metadata"]["namespace"], d["metadata"]["name"], _target(d)) for d in doors),
     )
-    for condition in (c for queue in parsed for c in queue.status.conditions if c.message):
-        note(condition.message, "yellow")
+    conditions = [c for queue in parsed for c in queue.status.conditions]
+    if not (name or namespace):
+        conditions += [c for cohort in cohorts for c in cohort.status.conditions]
+    for message in dict.fromkeys(c.message for c in conditions if c.message):
+        note(message, "yellow")
 
 
 def print_clusters(manager: Manager, name: str | None, output: Format) -> None:
@@ -128,8 +139,38 @@ def print_checks(results: Mapping[str, list[Check]], output: Format) -> None:
     )
 
 
-def _print_workload_rows(workloads: list[Workload], *, with_namespace: bool) -> None:
-    headers = ("NAMESPACE", "NAME", "QUEUE", "PHASE", "CLUSTER", "ATTEMPT", "AGE", "MESSAGE")
+def _read_cohorts(manager: Manager) -> list[Cohort]:
+    try:
+        return manager.read_all(Cohort)
+    except ForbiddenError:
+        note("You may not list Cohorts, so free quota leaves out their pools and limits.", "yellow")
+        return []
+
+
+def _with_position(obj: Obj, positions: Mapping[str, Obj]) -> Obj:
+    position = positions.get(obj["metadata"]["uid"])
+    return obj | {"position": position} if position else obj
+
+
+def _position_cell(position: Obj) -> str:
+    scopes = {"localQueue": "local", "globalQueue": "global"}
+    return ", ".join(f"{place} {scopes[scope]}" for scope, place in position.items())
+
+
+def _print_workload_rows(
+    workloads: list[Workload], positions: Mapping[str, Obj], *, with_namespace: bool
+) -> None:
+    headers = (
+        "NAMESPACE",
+        "NAME",
+        "QUEUE",
+        "PHASE",
+        "CLUSTER",
+        "ATTEMPT",
+        "AGE",
+        "POSITION",
+        "MESSAGE",
+    )
     rows = (
         (
             w.metadata.namespace,
@@ -139,6 +180,7 @@ def _print_workload_rows(workloads: list[Workload], *, with_namespace: bool) -> 
             w.status.cluster_name,
             w.status.attempt,
             age(time.time() - w.spec.submitted_at),
+            _position_cell(positions.get(w.uid, {})),
             w.status.message or w.status.reason,
         )
         for w in workloads
@@ -147,17 +189,17 @@ def _print_workload_rows(workloads: list[Workload], *, with_namespace: bool) -> 
     print_table(headers[first:], (row[first:] for row in rows))
 
 
-def _quota_rows(queue: GlobalQueue) -> list[tuple[object, ...]]:
-    status = queue.status
-    used = {(f.name, r.name): r.total for f in status.flavors_reservation for r in f.resources}
-    quotas = [
-        (flavor.name, quota.name, used.get((flavor.name, quota.name), "0"), quota.nominal_quota)
-        for group in queue.spec.resource_groups
-        for flavor in group.flavors
-        for quota in flavor.resources
-    ]
-    head = (queue.name, status.pending_workloads, status.reserving_workloads)
-    return [(*(("", "", "") if i else head), *quota) for i, quota in enumerate(quotas)] or [head]
+def _quota_rows(queue: GlobalQueue, free: Mapping[str, Obj]) -> list[tuple[object, ...]]:
+    status, rows = queue.status, list[tuple[object, ...]]()
+    shown = {(f.name, r.name): r for f in status.flavors_reservation for r in f.resources}
+    head: tuple[object, ...] = (queue.name, status.pending_workloads, status.reserving_workloads)
+    for flavor in (flavor for group in queue.spec.resource_groups for flavor in group.flavors):
+        for quota in flavor.resources:
+            used = shown.get((flavor.name, quota.name)) or ResourceUsage(name=quota.name, total="0")
+            amounts = used.total, quota.nominal_quota, used.borrowed, free[flavor.name][quota.name]
+            first, cohort = (("", "", ""), "") if rows else (head, queue.spec.cohort_name)
+            rows.append((*first, flavor.name, quota.name, *amounts, cohort))
+    return rows or [head]
 
 
 def _cluster_row(cluster: WorkerCluster, jobs: Counter[str | None]) -> tuple[object, ...]:

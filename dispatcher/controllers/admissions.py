@@ -1,40 +1,56 @@
 """The ledger, shared between the controllers' threads."""
 
+import contextlib
+import math
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 
 from cluster_adapters.kube.objects import Key
 from dispatcher.api.base import Cause
-from dispatcher.api.queues import GlobalQueue
-from dispatcher.api.workload import Admission, Phase, Workload
+from dispatcher.api.queues import GlobalQueue, LocalQueue
+from dispatcher.api.workload import GrowthStage, Phase, Preemption, Preemptor, Workload
 from dispatcher.controllers.caches import Caches
-from dispatcher.core import queueing
-from dispatcher.core.facts import Grant
-from dispatcher.core.ledger import Ask, Ledger
-from dispatcher.core.quota import FlavorResource
+from dispatcher.core import queueing, shortfall, standing
+from dispatcher.core.facts import Facts, Grant
+from dispatcher.core.phases import STARTED
+from dispatcher.core.quota.asks import Ask
+from dispatcher.core.quota.ledger import Ledger
+from dispatcher.core.quota.tree import Tree
+from dispatcher.core.quota.usage import Usage
 
 
 class Admissions:
     def __init__(
-        self, caches: Caches, wake: Callable[[Key], None], usage_changed: Callable[[], None]
+        self,
+        caches: Caches,
+        wake: Callable[[Key], None],
+        usage_changed: Callable[[], None],
+        clock: Callable[[], float],
     ) -> None:
         self._caches = caches
         self._wake = wake
         self._usage_changed = usage_changed
-        self._ledger = Ledger()
-        self._waiting: dict[str, Key] = {}
+        self._clock = clock
+        self._ledger = Ledger(Tree())
+        self._keys: dict[str, Key] = {}
         self._unseen: set[Key] = set()
         self._lock = threading.Lock()
 
     def inherit(self, keys: Iterable[Key]) -> None:
         """Takes over the recorded quota. Nothing is granted until all `keys` have had a turn."""
-        with self._lock:
-            self._unseen = set(keys)
-            for queue in self._caches.global_queues.values():
-                self._ledger.set_queue(queue.name, queue)
-            for workload in self._caches.workloads.values():
-                if workload.status.admission and not workload.closed:
-                    self._ledger.hold(workload.uid, workload.status.admission, trusted=True)
+        self._unseen = set(keys)
+        workloads = [
+            workload for workload in self._caches.workloads.values() if not workload.closed
+        ]
+        facts = Facts(self._clock(), self._caches.views)
+        with self._using_ledger():
+            for workload in workloads:
+                if workload.status.admission:
+                    self._hold(workload, trusted=True)
+        for workload in workloads:
+            if workload.status.preemption:
+                (self.hold if workload.status.admission else self.ask)(workload, facts)
 
     @property
     def open(self) -> bool:
@@ -42,66 +58,156 @@ class Admissions:
 
     def had_a_turn(self, key: Key) -> None:
         if self._unseen:
-            with self._lock:
+            with self._using_ledger():
                 self._unseen.discard(key)
-                self._admit()
 
-    def set_queue(self, name: str, queue: GlobalQueue | None) -> None:
+    def review(self) -> float:
+        """Follows changes of the queues and the passing of time. Returns when to call it again."""
+        with self._using_ledger():
+            self._ledger.review(self._clock())
         with self._lock:
-            self._ledger.set_queue(name, queue)
-            self._admit()
+            return self._ledger.review_at if self.open else math.inf
 
-    def hold(self, workload: Workload, admission: Admission) -> bool:
-        """False for quota that a deposed leader granted and that is not there."""
-        with self._lock:
-            self._waiting.pop(workload.uid, None)
-            # Once a copy is committed its pods exist, whatever the quota says.
-            trusted = workload.status.phase is not Phase.RACING
-            backed = self._ledger.hold(workload.uid, admission, trusted=trusted)
-            self._admit()
-            return backed
+    def hold(self, workload: Workload, facts: Facts) -> Facts:
+        """The facts, with what the queues have to say to a job that holds quota."""
+        status, admission = workload.status, workload.status.admission
+        assert admission is not None
+        local = self._caches.local_queues.get(workload.key[0], workload.spec.queue_name)
+        queue = self._caches.settled.queues.get(admission.global_queue)
+        stopped = queueing.stopped(local, queue, running=status.phase in STARTED)
+        growth = standing.growth_ask(workload, queue.spec) if queue else None
+        refusal = self._cannot_grow(workload, growth, local, queue) if status.growth else None
+        # Once a copy is committed its pods exist, whatever the quota says.
+        growing = status.growth is not None and status.growth.stage is GrowthStage.PROVISIONING
+        trusted = status.phase is not Phase.RACING and not growing
+        with self._using_ledger(workload.uid):
+            if growth and not refusal:
+                self._ask(workload, growth)
+            else:
+                self._release(standing.growth_uid(workload.uid))
+            backed = self._hold(workload, trusted=trusted)
+            self._admit(workload.uid)
+            facts = replace(facts, over_quota=not backed, queue_stopped=stopped)
+            facts = replace(facts, preempted_by=self._preemptor_of(workload.uid))
+            if growth and queue and not refusal:
+                answer = self._answer(workload, growth, queue, facts)
+                return replace(answer, verdict=None, growth_verdict=answer.verdict)
+        return replace(facts, growth_verdict=refusal)
 
     def release(self, uid: str) -> None:
-        with self._lock:
-            self._waiting.pop(uid, None)
-            self._ledger.release(uid)
-            self._admit()
+        with self._using_ledger():
+            self._release(uid)
+            self._release(standing.growth_uid(uid))
 
-    def ask(self, workload: Workload) -> Grant | Cause:
-        facts = self._caches.queue_facts(workload.metadata.namespace, workload.spec.queue_name)
-        choices = queueing.assess(workload.spec, facts)
-        if isinstance(choices, Cause):
+    def ask(self, workload: Workload, facts: Facts) -> Facts:
+        """The facts, with the queue's answer to a job that waits in it."""
+        spec = workload.spec
+        around = self._caches.queue_facts(workload.metadata.namespace, spec.queue_name)
+        queue = around.global_queue
+        verdict = queueing.assess(spec, around, workload.status.flavors_out_of_stock or ())
+        if queue and not isinstance(verdict, Cause):
+            verdict = (
+                queueing.stopped(around.local_queue, queue)
+                or queueing.no_cluster(spec, queue.spec.dispatch, self._caches.views)
+                or verdict
+            )
+        if isinstance(verdict, Cause):
             self.release(workload.uid)
-            return choices
-        queue = facts.global_queue
+            return replace(facts, verdict=verdict)
         assert queue is not None
-        if cause := queueing.no_cluster(workload.spec, queue.spec.dispatch, self._caches.views):
-            self.release(workload.uid)
-            return cause
-        with self._lock:
-            self._waiting[workload.uid] = workload.key
-            self._ledger.ask(workload.uid, Ask.of(workload, queue.name, choices))
-            self._admit(asking=workload.uid)
-            chosen = self._ledger.grant(workload.uid)
-        if chosen is None:
-            return queueing.waiting_for_quota(choices, queue)
-        admission = Admission(
-            global_queue=queue.name,
-            job_digest=workload.spec.job_digest,
-            pod_set_assignments=[
-                options[index].assignment for options, index in zip(choices, chosen, strict=True)
-            ],
-        )
-        return Grant(admission, queue.spec.dispatch)
+        ask = standing.ask_of(workload, queue.name, queue.spec, verdict)
+        with self._using_ledger(workload.uid):
+            self._release(standing.growth_uid(workload.uid))
+            self._ask(workload, ask)
+            self._admit(workload.uid)
+            return self._answer(workload, ask, queue, facts)
 
-    def usage(self, queue: str) -> tuple[dict[FlavorResource, int], int]:
+    def usage(self, queue: str) -> tuple[Usage, int]:
         with self._lock:
             return self._ledger.used(queue), self._ledger.holders(queue)
 
-    def _admit(self, asking: str = "") -> None:
+    @contextlib.contextmanager
+    def _using_ledger(self, caller: str = "") -> Iterator[None]:
+        with self._lock:
+            # Here and not on each change of a queue, so that a burst of changes costs one rebuild.
+            if self._ledger.tree is not (tree := self._caches.settled.tree):
+                self._ledger.configure(tree)
+            yield
+            self._admit(caller)
+
+    def _hold(self, workload: Workload, *, trusted: bool) -> bool:
+        assert workload.status.admission is not None
+        queue = self._ledger.tree.queue(workload.status.admission.global_queue)
+        self._keys[workload.uid] = workload.key
+        holding = standing.holding_of(workload, queue.settings, self._caches.views)
+        return self._ledger.hold(holding, trusted=trusted)
+
+    def _ask(self, workload: Workload, ask: Ask) -> None:
+        self._keys[ask.uid] = workload.key
+        self._ledger.ask(ask)
+        if workload.status.preemption:
+            self._ledger.resume(ask.uid, workload.status.preemption)
+
+    def _release(self, uid: str) -> None:
+        if self._keys.pop(uid, None):
+            self._ledger.release(uid)
+
+    def _answer(self, workload: Workload, ask: Ask, queue: GlobalQueue, facts: Facts) -> Facts:
+        ledger, shape = self._ledger, ask.shape
+        if choice := ledger.grant(ask.uid):
+            admission = standing.admission_of(workload.spec, queue.name, shape.assignments(choice))
+            return replace(facts, verdict=Grant(admission, queue.spec.dispatch))
+        if claim := ledger.claim_of(ask.uid):
+            preemption = Preemption(
+                global_queue=queue.name,
+                pod_set_assignments=shape.assignments(claim.choice),
+                victims=claim.victims,
+            )
+            return replace(
+                facts, verdict=shortfall.preempting(claim.victims), preemption=preemption
+            )
+        lacks = [ledger.lacks(queue.name, usage) for usage in shape.least]
+        node = ledger.tree.queue(queue.name)
+        return replace(
+            facts, verdict=shortfall.waiting(shape, node, lacks, workload.status.message)
+        )
+
+    def _cannot_grow(
+        self,
+        workload: Workload,
+        growth: Ask | None,
+        local: LocalQueue | None,
+        queue: GlobalQueue | None,
+    ) -> Cause | None:
+        if queue is None:
+            return Cause(reason="UnknownQueue", message="Its GlobalQueue has been deleted.")
+        settled, cluster = (
+            self._caches.settled,
+            self._caches.views.get(workload.status.cluster_name or ""),
+        )
+        if cluster and cluster.obstacle:
+            return Cause(
+                reason="NoClusters", message=f"Its cluster takes no more: {cluster.obstacle}"
+            )
+        if cause := queueing.stopped(local, queue):
+            return cause
+        return (
+            queueing.cannot_grow(workload, growth, settled.tree, settled.flavors)
+            if growth
+            else None
+        )
+
+    def _preemptor_of(self, uid: str) -> Preemptor | None:
+        claim = self._ledger.claim_against(uid)
+        if claim is None:
+            return None
+        reason = next(victim.reason for victim in claim.victims if victim.uid == uid)
+        return Preemptor(job=claim.ask.job, global_queue=claim.ask.queue, reason=reason)
+
+    def _admit(self, caller: str) -> None:
         if self._unseen or not self._ledger.changed:
             return
-        for uid in self._ledger.admit():
-            if uid != asking:
-                self._wake(self._waiting[uid])
+        for uid in self._ledger.admit(self._clock()):
+            if uid != caller and uid in self._keys:
+                self._wake(self._keys[uid])
         self._usage_changed()

@@ -1,7 +1,8 @@
 """The manager's objects as the controllers see them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Protocol, TypeVar
 
 from cluster_adapters.kinds.base import JobKind
@@ -16,11 +17,18 @@ from cluster_adapters.kube.resources import (
 )
 from cluster_adapters.names import QUEUE_LABEL
 from dispatcher.api.cluster import WorkerCluster
-from dispatcher.api.queues import GlobalQueue, LocalQueue, ResourceFlavor, WorkloadPriorityClass
+from dispatcher.api.queues import (
+    Cohort,
+    GlobalQueue,
+    LocalQueue,
+    ResourceFlavor,
+    WorkloadPriorityClass,
+)
 from dispatcher.api.workload import Workload, workload_name
 from dispatcher.core.facts import ClusterView
 from dispatcher.core.intake import DEFAULT_PRIORITY_CLASS, Defaults, queue_names
 from dispatcher.core.queueing import QueueFacts
+from dispatcher.core.quota.tree import Tree
 
 T = TypeVar("T")
 T_co = TypeVar("T_co")
@@ -49,6 +57,12 @@ class Settled:
     runtime_classes: Mapping[str, Obj] = field(default_factory=dict)
     pod_priorities: Mapping[str, int] = field(default_factory=dict)
     workload_priorities: Mapping[str, int] = field(default_factory=dict)
+    queues: Mapping[str, GlobalQueue] = field(default_factory=dict)
+    cohorts: Sequence[Cohort] = ()
+
+    @cached_property
+    def tree(self) -> Tree:
+        return Tree(self.queues.values(), self.cohorts)
 
 
 class Caches:
@@ -57,6 +71,7 @@ class Caches:
         self.jobs = {kind: cache(kind.resource, _if_addressed(kind)) for kind in KINDS.values()}
         self.clusters = cache(WorkerCluster.resource, WorkerCluster.model_validate)
         self.global_queues = cache(GlobalQueue.resource, GlobalQueue.model_validate)
+        self.cohorts = cache(Cohort.resource, Cohort.model_validate)
         self.local_queues = cache(LocalQueue.resource, LocalQueue.model_validate)
         self._flavors = cache(ResourceFlavor.resource, ResourceFlavor.model_validate)
         self._priorities = cache(
@@ -83,6 +98,8 @@ class Caches:
             runtime_classes={c["metadata"]["name"]: c for c in self._runtime_classes.values()},
             pod_priorities=pod_priorities,
             workload_priorities={c.name: c.value for c in self._priorities.values()},
+            queues={queue.name: queue for queue in self.global_queues.values()},
+            cohorts=self.cohorts.values(),
         )
 
     def job_of(self, key: Key) -> tuple[JobKind, Obj] | None:
@@ -111,13 +128,14 @@ class Caches:
         )
 
     def queue_facts(self, namespace: str, queue_name: str) -> QueueFacts:
-        local = self.local_queues.get(namespace, queue_name)
+        local, settled = self.local_queues.get(namespace, queue_name), self.settled
         return QueueFacts(
             namespace=namespace,
             namespace_labels=self._namespaces.get("", namespace) or {},
             local_queue=local,
-            global_queue=self.global_queues.get("", local.spec.target) if local else None,
-            flavors=self.settled.flavors,
+            global_queue=settled.queues.get(local.spec.target) if local else None,
+            flavors=settled.flavors,
+            tree=settled.tree,
         )
 
 

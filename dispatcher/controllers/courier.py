@@ -84,8 +84,13 @@ class Courier:
             if old and (report.revision, report.sequence) <= (old.revision, old.sequence):
                 return None
             same = old and (old.revision, old.finding) == (report.revision, report.finding)
-            delivery.heard = Heard(report, delivery.heard.since if delivery.heard and same else now)
             unchanged = old == report.model_copy(update={"sequence": old.sequence if old else 0})
+            before = delivery.heard or Heard(report, now, now)
+            since, changed_at = (
+                before.since if same else now,
+                before.changed_at if unchanged else now,
+            )
+            delivery.heard = Heard(report, since, changed_at)
             return None if unchanged else delivery.workload
 
     def drop_if_unknown(self, cluster: str, key: str) -> None:

@@ -63,7 +63,7 @@ class Jobs:
         if (spec, finalizers) == (old, workload.metadata.finalizers):
             self._in_step[workload.key] = inputs
             return workload
-        fields = {"clusters": None} | spec.to_json()
+        fields = spec.model_dump(by_alias=True) | spec.to_json()
         return self.patch_workload(workload, {"finalizers": finalizers}, fields)
 
     def forget(self, key: Key) -> None:

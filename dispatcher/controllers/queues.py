@@ -1,18 +1,16 @@
-"""Writes each GlobalQueue's status, at most once in a while however busy the queue is."""
+"""Keeps the ledger's time, and writes each queue's status once in a while, however busy it is."""
 
 import math
 from collections import Counter
 from collections.abc import Callable
 
 from cluster_adapters.kube.api import KubeApi
-from cluster_adapters.kube.objects import Key
-from cluster_adapters.quantity import format_quantity
-from dispatcher.api.base import Cause, with_condition
-from dispatcher.api.queues import FlavorUsage, GlobalQueue, GlobalQueueStatus, ResourceUsage
+from cluster_adapters.kube.objects import Key, Obj
+from dispatcher.api.base import ApiObject, Model
 from dispatcher.api.workload import Phase
 from dispatcher.controllers.admissions import Admissions
 from dispatcher.controllers.caches import Caches
-from dispatcher.core.queueing import inactive
+from dispatcher.core.queue_status import cohort_status, queue_status
 
 ALL_QUEUES: Key = ("", "")
 
@@ -30,17 +28,34 @@ class QueueController:
         self._next_at = 0.0
 
     def reconcile(self, _: Key) -> float:
+        return min(self._admissions.review(), self._write_statuses())
+
+    def _write_statuses(self) -> float:
         now = self._clock()
         if now < self._next_at:
             return self._next_at
         self._next_at = now + _PAUSE
-        pending = self._count_pending()
+        pending, settled = self._count_pending(), self._caches.settled
         for queue in self._caches.global_queues.values():
-            status = self._status(queue, pending[queue.name], now)
-            if status != queue.status:
-                written = self._manager.replace(queue.resource, queue.with_status(status), "status")
-                self._caches.global_queues.remember(written)
+            used, holders = self._admissions.usage(queue.name)
+            status = queue_status(
+                queue,
+                settled.tree,
+                settled.flavors,
+                used=used,
+                holders=holders,
+                pending=pending[queue.name],
+                now=now,
+            )
+            if status != queue.status and queue.name in settled.queues:
+                self._caches.global_queues.remember(self._write(queue, status))
+        for cohort in self._caches.cohorts.values():
+            if (shown := cohort_status(cohort, settled.tree, now)) != cohort.status:
+                self._caches.cohorts.remember(self._write(cohort, shown))
         return math.inf
+
+    def _write(self, obj: ApiObject, status: Model) -> Obj:
+        return self._manager.replace(obj.resource, obj.with_status(status), "status")
 
     def _count_pending(self) -> Counter[str]:
         pending: Counter[str] = Counter()
@@ -49,28 +64,3 @@ class QueueController:
                 local = self._caches.local_queues.get(workload.key[0], workload.spec.queue_name)
                 pending[local.spec.target if local else ""] += 1
         return pending
-
-    def _status(self, queue: GlobalQueue, pending: int, now: float) -> GlobalQueueStatus:
-        used, holders = self._admissions.usage(queue.name)
-        problem = inactive(queue, self._caches.settled.flavors)
-        cause = problem or Cause(reason="Ready")
-        reservation = [
-            FlavorUsage(
-                name=flavor.name,
-                resources=[
-                    ResourceUsage(
-                        name=quota.name,
-                        total=format_quantity(used.get((flavor.name, quota.name), 0), quota.name),
-                    )
-                    for quota in flavor.resources
-                ],
-            )
-            for group in queue.spec.resource_groups
-            for flavor in group.flavors
-        ]
-        return GlobalQueueStatus(
-            pending_workloads=pending,
-            reserving_workloads=holders,
-            flavors_reservation=reservation,
-            conditions=with_condition(queue.status.conditions, "Active", not problem, cause, now),
-        )

@@ -10,7 +10,7 @@ from cluster_adapters.kube.objects import Key
 from cluster_adapters.kube.resources import Resource
 from dispatcher.api.base import ApiObject
 from dispatcher.api.cluster import WorkerCluster
-from dispatcher.api.queues import GlobalQueue, LocalQueue
+from dispatcher.api.queues import Cohort, GlobalQueue, LocalQueue
 from dispatcher.api.workload import Phase, Workload
 from dispatcher.controllers.admissions import Admissions
 from dispatcher.controllers.caches import Caches, workload_key
@@ -51,7 +51,7 @@ class Controllers:
         self._clock = clock
         self._begun = False
         self._lock = threading.RLock()
-        self._admissions = Admissions(caches, wake.workload, lambda: wake.queues(ALL_QUEUES))
+        self._admissions = Admissions(caches, wake.workload, lambda: wake.queues(ALL_QUEUES), clock)
         self.workloads = WorkloadController(
             manager, caches, self._admissions, self.courier, installation, clock
         )
@@ -108,7 +108,7 @@ class Controllers:
             self._cluster_changed(key)
         elif _configuration(old) != _configuration(new):
             self._configuration_changed(resource, key)
-        elif resource is GlobalQueue.resource:
+        elif resource in (GlobalQueue.resource, Cohort.resource):
             # The status may be a write that was given up on, and landed after all.
             self._wake.queues(ALL_QUEUES)
 
@@ -139,11 +139,12 @@ class Controllers:
     def _configuration_changed(self, resource: Resource, key: Key) -> None:
         with self._lock:
             self.caches.settle()
-            if resource is GlobalQueue.resource:
-                self._admissions.set_queue(key[1], self.caches.global_queues.get(*key))
         namespace = key[1] if resource.kind == "Namespace" else key[0]
         self._wake_workloads(
-            lambda w: w.status.phase is Phase.PENDING and namespace in ("", w.metadata.namespace)
+            lambda w: (
+                (w.status.phase is Phase.PENDING or w.status.admission is not None)
+                and namespace in ("", w.metadata.namespace)
+            )
         )
         if resource is LocalQueue.resource:
             for job_key in self._job_keys():

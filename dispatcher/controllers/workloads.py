@@ -126,13 +126,13 @@ class WorkloadController:
             unfit=unfit,
             job_shows_result=job is None or bool(unfit or kind.read(job).outcome),
         )
-        if admission := workload.status.admission:
-            return replace(facts, over_quota=not self._admissions.hold(workload, admission))
+        if workload.status.admission:
+            return self._admissions.hold(workload, facts)
         verdict = None
         if job and not unfit and waits_in_queue(workload, now):
-            verdict = intake.unknown_priority_class(job, self._caches.defaults(workload.key[0]))
+            verdict = intake.refusal(kind, job, self._caches.defaults(workload.key[0]))
             if verdict is None:
-                return replace(facts, verdict=self._admissions.ask(workload))
+                return self._admissions.ask(workload, facts)
         self._admissions.release(workload.uid)
         return replace(facts, verdict=verdict)
 

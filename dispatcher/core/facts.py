@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from dispatcher.api.base import Cause
 from dispatcher.api.cluster import StagedFault
 from dispatcher.api.dispatch import Dispatch
-from dispatcher.api.workload import Admission
+from dispatcher.api.workload import Admission, Preemption, Preemptor
 from workers.contract import Report
 
 
@@ -39,6 +39,8 @@ class Heard:
     report: Report
     since: float
     """When this finding was first heard for this revision."""
+    changed_at: float = 0.0
+    """When the report last said anything new."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,13 @@ class Facts:
     """Since when reports could arrive. Silence before that says nothing about a cluster."""
     verdict: Grant | Cause | None = None
     """The queue's answer to a Workload that waits in it."""
+    growth_verdict: Grant | Cause | None = None
+    """The same for a running job that waits for more pods."""
+    preemption: Preemption | None = None
+    """What either would get by preempting others."""
+    preempted_by: Preemptor | None = None
+    queue_stopped: Cause | None = None
+    """A stopPolicy that ends its attempt."""
     unfit: Cause | None = None
     """Why the job can never be dispatched as it is."""
     over_quota: bool = False

@@ -1,5 +1,6 @@
 """From a job on the manager to its Workload."""
 
+import contextlib
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,6 +9,7 @@ import orjson
 
 from cluster_adapters import names
 from cluster_adapters.kinds.base import JobKind, Pods
+from cluster_adapters.kinds.sizing import Sizing, SizingError
 from cluster_adapters.kube.objects import Obj, annotations_of, labels_of
 from cluster_adapters.pods import effective_requests, with_defaults
 from cluster_adapters.quantity import format_quantity
@@ -46,13 +48,16 @@ def completed_pod_sets(kind: JobKind, job: Obj, defaults: Defaults) -> list[Pods
 
 
 def job_digest(kind: JobKind, job: Obj) -> str:
-    shape = [(pods.name, pods.count, pods.template) for pods in kind.pod_sets(job)]
+    sizing = _sizing(kind, job)
+    elastic = sizing is not None and sizing.elastic
+    shape = [(p.name, None if elastic else p.count, p.template) for p in kind.pod_sets(job)]
     return hashlib.sha256(orjson.dumps(shape, option=orjson.OPT_SORT_KEYS)).hexdigest()[:16]
 
 
 def spec_for(kind: JobKind, job: Obj, queue: str, defaults: Defaults) -> WorkloadSpec:
     metadata, pod_sets = job["metadata"], completed_pod_sets(kind, job, defaults)
     narrowed = annotations_of(job).get(names.CLUSTERS_ANNOTATION, "").replace(",", " ").split()
+    sizing = _sizing(kind, job)
     return WorkloadSpec(
         job_ref=JobRef(
             api_version=kind.resource.api_version,
@@ -64,7 +69,11 @@ def spec_for(kind: JobKind, job: Obj, queue: str, defaults: Defaults) -> Workloa
         priority=_priority(job, pod_sets, defaults),
         submitted_at=metadata["creationTimestamp"],
         submit_order=int(metadata.get("resourceVersion") or 0),
-        pod_sets=[_summary(pods) for pods in pod_sets],
+        pod_sets=[_summary(pods, sizing) for pods in pod_sets],
+        size=sizing.size if sizing else None,
+        elastic=(sizing.elastic or None) if sizing else None,
+        completions_equal_parallelism=(sizing.completions_follow or None) if sizing else None,
+        maximum_execution_time_seconds=_execution_seconds(job),
         job_digest=job_digest(kind, job),
         clusters=narrowed or None,
         grace_seconds=max(
@@ -104,6 +113,33 @@ def unfit(kind: JobKind, job: Obj) -> Cause | None:
     )
 
 
+def refusal(kind: JobKind, job: Obj, defaults: Defaults) -> Cause | None:
+    """What is wrong with the job's own labels and annotations."""
+    try:
+        kind.sizing(job)
+    except SizingError as error:
+        return Cause(reason="InvalidJob", message=str(error))
+    if names.MAX_EXECUTION_LABEL in labels_of(job) and _execution_seconds(job) is None:
+        return Cause(
+            reason="InvalidJob",
+            message=f"Its label {names.MAX_EXECUTION_LABEL} is "
+            f"{labels_of(job)[names.MAX_EXECUTION_LABEL]!r}. Make it a whole number of seconds, "
+            "from 1 to 999999999.",
+        )
+    return unknown_priority_class(job, defaults)
+
+
+def _sizing(kind: JobKind, job: Obj) -> Sizing | None:
+    with contextlib.suppress(SizingError):
+        return kind.sizing(job)
+    return None
+
+
+def _execution_seconds(job: Obj) -> int | None:
+    seconds = labels_of(job).get(names.MAX_EXECUTION_LABEL, "")
+    return (int(seconds) or None) if seconds.isdecimal() and len(seconds) < 10 else None
+
+
 def unknown_priority_class(job: Obj, defaults: Defaults) -> Cause | None:
     name = labels_of(job).get(names.PRIORITY_CLASS_LABEL)
     if not name or name in defaults.workload_priorities:
@@ -122,7 +158,7 @@ def _priority(job: Obj, pod_sets: list[Pods], defaults: Defaults) -> int:
     return defaults.pod_priorities.get(next(filter(None, named), DEFAULT_PRIORITY_CLASS), 0)
 
 
-def _summary(pods: Pods) -> PodSet:
+def _summary(pods: Pods, sizing: Sizing | None) -> PodSet:
     spec = pods.template["spec"]
     placement = {name: spec[name] for name in ("nodeSelector", "tolerations") if spec.get(name)}
     if node_affinity := (spec.get("affinity") or {}).get("nodeAffinity"):
@@ -130,4 +166,10 @@ def _summary(pods: Pods) -> PodSet:
     requests = {
         name: format_quantity(amount, name) for name, amount in effective_requests(spec).items()
     }
-    return PodSet(name=pods.name, count=pods.count, requests=requests, placement=placement)
+    return PodSet(
+        name=pods.name,
+        count=pods.count,
+        min_count=sizing.min_pods if sizing else None,
+        requests=requests,
+        placement=placement,
+    )

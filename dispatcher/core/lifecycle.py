@@ -9,9 +9,10 @@ from dispatcher.api.base import Cause
 from dispatcher.api.workload import Lane, LaneState, Phase, Workload, WorkloadStatus
 from dispatcher.core import failover, race, results, running
 from dispatcher.core.draft import Draft
-from dispatcher.core.eviction import DEACTIVATED, MAX_FAILED_STARTS
+from dispatcher.core.eviction import DEACTIVATED, MAX_FAILED_STARTS, out_of_time
 from dispatcher.core.facts import Facts, Grant
 from dispatcher.core.orders import retained_until
+from dispatcher.core.preempting import record_claim
 from workers.contract import Finding, Verb
 
 # That a loser has been swept is rarely worth a write of its own.
@@ -81,6 +82,7 @@ def _note_if_retained_copy_is_gone(draft: Draft, lane: Lane) -> None:
 
 def _wait(draft: Draft) -> None:
     status, verdict = draft.status, draft.facts.verdict
+    record_claim(draft, draft.facts.preemption if verdict else None)
     if draft.workload.deleting:
         results.record_cancellation(draft)
     elif cause := _reason_to_hold(draft):
@@ -108,7 +110,9 @@ def _finish_evicting(draft: Draft) -> None:
             return
     if draft.workload.deleting:
         results.record_cancellation(draft)
-    elif status.failed_starts >= MAX_FAILED_STARTS and draft.workload.spec.active:
+    elif draft.workload.spec.active and (
+        status.failed_starts >= MAX_FAILED_STARTS or out_of_time(draft)
+    ):
         # Recorded first, so that the reason survives a crash between the two writes.
         draft.deactivate = draft.workload.status.phase is Phase.EVICTING
     else:
@@ -129,6 +133,8 @@ def _stay_held(draft: Draft) -> None:
     elif cause := _reason_to_hold(draft):
         draft.explain(cause)
     else:
+        if out_of_time(draft):
+            draft.status.accumulated_past_execution_time_seconds = None
         draft.status.failed_starts, draft.status.requeue_at = 0, None
         draft.move(Phase.PENDING, Cause(reason="Released"))
 
@@ -138,7 +144,7 @@ def _reason_to_hold(draft: Draft) -> Cause | None:
     if draft.facts.unfit or draft.workload.spec.active:
         return draft.facts.unfit
     if status.failed_starts < MAX_FAILED_STARTS or status.last_eviction is None:
-        return DEACTIVATED
+        return out_of_time(draft) or DEACTIVATED
     return Cause(
         reason="TooManyFailedStarts",
         message=f"It failed to start {status.failed_starts} times in a row. The last time: "

@@ -1,5 +1,7 @@
 """The one table of a Workload's phases."""
 
+import math
+
 from dispatcher.api.base import Cause, with_condition
 from dispatcher.api.workload import Phase, WorkloadStatus
 
@@ -35,6 +37,14 @@ class IllegalTransitionError(Exception):
 def move(status: WorkloadStatus, phase: Phase, cause: Cause, now: float) -> None:
     if phase not in TRANSITIONS[status.phase]:
         raise IllegalTransitionError(f"{status.phase} to {phase}")
+    status.preemption = None
+    if phase is Phase.ADMITTED:
+        status.started_at, status.flavors_out_of_stock = now, None
+    elif phase not in STARTED and status.started_at is not None:
+        before = status.accumulated_past_execution_time_seconds or 0
+        ran_for = max(math.ceil(now - status.started_at), 0)
+        status.accumulated_past_execution_time_seconds = before + ran_for
+        status.started_at = status.growth = None
     status.phase, status.reason, status.message = phase, cause.reason, cause.message
     shown = {condition.type: condition.status == "True" for condition in status.conditions}
     for kind, phases in _CONDITIONS.items():

@@ -8,6 +8,8 @@ from dispatcher.core import failover
 from dispatcher.core.draft import Draft
 from dispatcher.core.eviction import evict, leave, reason_to_stop
 from dispatcher.core.facts import ClusterView, Grant, permitted
+from dispatcher.core.quota.usage import flavors_of
+from dispatcher.core.standing import next_attempt
 from workers.contract import Finding, Report, Verb
 
 _ASKING = (Verb.PROVISION, Verb.PREPARE)
@@ -31,7 +33,7 @@ _NO_WORKER = "no worker has answered; check `roadstead worker` and Redis"
 def begin(draft: Draft, grant: Grant) -> None:
     status = draft.status
     status.admission, status.dispatch, status.raced_at = grant.admission, grant.dispatch, draft.now
-    status.attempt = max([status.attempt, *(lane.attempt for lane in status.clusters)]) + 1
+    status.attempt = next_attempt(status)
     draft.move(Phase.RACING, Cause(reason="Provisioning"))
 
 
@@ -205,12 +207,23 @@ def _deadline(draft: Draft, lanes: list[Lane]) -> float:
 
 def _time_out(draft: Draft, lanes: list[Lane]) -> None:
     unanswered = bool(lanes) and all(lane.state is LaneState.NO_AUTOSCALER for lane in lanes)
+    _note_stock_out(draft, lanes)
     timeout = format_duration(draft.dispatch.provisioning.timeout)
     message = f"No cluster provisioned within {timeout}. {_standings(lanes)}".strip()
     evict(
         draft,
         Cause(reason="NoAutoscaler" if unanswered else "ProvisioningTimeout", message=message),
     )
+
+
+def _note_stock_out(draft: Draft, lanes: list[Lane]) -> None:
+    """Flavors that every cluster in the race was out of give way to the queue's others."""
+    status = draft.status
+    answers = {lane.state for lane in lanes} - {LaneState.SAT_OUT, LaneState.UNREACHABLE}
+    if status.admission and answers == {LaneState.OUT_OF_STOCK}:
+        flavors = flavors_of(status.admission.pod_set_assignments)
+        earlier = [each for each in status.flavors_out_of_stock or [] if each != flavors]
+        status.flavors_out_of_stock = [*earlier, flavors]
 
 
 def _standings(lanes: list[Lane]) -> str:

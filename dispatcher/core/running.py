@@ -3,7 +3,7 @@
 from cluster_adapters.duration import format_duration
 from dispatcher.api.base import Cause
 from dispatcher.api.workload import Lane, Phase
-from dispatcher.core import failover
+from dispatcher.core import failover, resizing
 from dispatcher.core.draft import Draft
 from dispatcher.core.eviction import evict, reason_to_stop
 from dispatcher.core.facts import Heard
@@ -43,23 +43,29 @@ def _follow_report(draft: Draft, lane: Lane, heard: Heard) -> None:
             evict(draft, Cause(reason="LeaseExpired", message=message), pause=False)
         case Finding.PODS_READY:
             _pods_are_ready(draft, lane)
-        case Finding.PODS_NOT_READY:
+        case Finding.PODS_NOT_READY if not resizing.awaits_new_pods(draft):
             _await_pods(draft, lane, heard)
         case Finding.BLOCKED if starting:
             _await_pods(draft, lane, heard)
     if draft.status.phase is not Phase.EVICTING:
+        resizing.follow_size(draft, lane, heard)
+        if draft.status.pods_ready_deadline is None and heard.report.copy_state:
+            draft.explain(resizing.growth_news(draft, lane) or _running_on(lane))
         failover.keep_lease(draft, lane)
 
 
+def _running_on(lane: Lane) -> Cause:
+    return Cause(reason="PodsReady", message=f"Running on {lane.name}.")
+
+
 def _pods_are_ready(draft: Draft, lane: Lane) -> None:
-    status, cause = draft.status, Cause(reason="PodsReady", message=f"Running on {lane.name}.")
+    status = draft.status
     if status.pods_ready_deadline is not None:
         status.pods_ready_deadline = None
         draft.write_within(1.0)
     if status.phase is Phase.ADMITTED:
         status.failed_starts = 0
-        draft.move(Phase.RUNNING, cause)
-    draft.explain(cause)
+        draft.move(Phase.RUNNING, _running_on(lane))
 
 
 def _await_pods(draft: Draft, lane: Lane, heard: Heard) -> None:

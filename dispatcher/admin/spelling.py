@@ -1,0 +1,55 @@
+"""The field that a misspelt one was meant to be."""
+
+import difflib
+import re
+from collections.abc import Iterable, Sequence
+
+from cluster_adapters.kube.client import KubeClient
+from cluster_adapters.kube.errors import KubeError
+from cluster_adapters.kube.objects import Obj
+from cluster_adapters.kube.resources import api_root
+
+# A create and a server-side apply word it differently.
+_UNKNOWN_FIELD = re.compile(r'unknown field "([^"]+)"|\.([^\s:]+): field not declared in schema')
+
+
+def closest(word: str, known: Iterable[str]) -> str | None:
+    by_lowercase = {name.lower(): name for name in known}
+    matches = difflib.get_close_matches(word.lower(), by_lowercase, n=1, cutoff=0.7)
+    return by_lowercase[matches[0]] if matches else None
+
+
+def closest_field(schema: Obj, definitions: Obj, path: Sequence[str | int]) -> str | None:
+    """In a JSON Schema. The path ends with the unknown field; its list indexes are skipped."""
+    *parents, word = [part for part in path if isinstance(part, str)]
+    for name in parents:
+        schema = _fields(schema, definitions).get(name, {})
+    return closest(word, _fields(schema, definitions))
+
+
+def suggestion_from_server(client: KubeClient, obj: Obj, refusal: str) -> str | None:
+    """For a field that the API server has called unknown, by that server's own schema."""
+    found = _UNKNOWN_FIELD.search(refusal)
+    if found is None:
+        return None
+    try:
+        document = client.call("GET", f"/openapi/v3{api_root(obj['apiVersion'])}")
+    except KubeError:
+        return None
+    definitions = document.get("components", {}).get("schemas", {})
+    path = re.sub(r"\[[^]]*]", "", found[1] or found[2]).split(".")
+    for schema in definitions.values():
+        if any(k["kind"] == obj["kind"] for k in schema.get("x-kubernetes-group-version-kind", [])):
+            return closest_field(schema, definitions, path)
+    return None
+
+
+def _fields(schema: Obj, definitions: Obj) -> Obj:
+    """Through references, optional values and lists."""
+    if "$ref" in schema:
+        return _fields(definitions.get(schema["$ref"].rpartition("/")[2], {}), definitions)
+    if inner := schema.get("items") or next(
+        iter(schema.get("allOf") or schema.get("anyOf") or []), None
+    ):
+        return _fields(inner, definitions)
+    return dict(schema.get("properties", {}))

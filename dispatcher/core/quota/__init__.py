@@ -1,0 +1,1 @@
+"""Who gets quota next, and at whose expense. Amounts are exact thousandths."""

@@ -1,0 +1,110 @@
+"""The fewest jobs whose quota would let a waiting job in."""
+
+import heapq
+import itertools
+from collections.abc import Iterable, Iterator
+from operator import attrgetter
+
+from dispatcher.api.workload import PreemptionReason, Victim
+from dispatcher.core.quota.asks import Holding, Stage
+from dispatcher.core.quota.candidates import NOBODY, Candidates
+from dispatcher.core.quota.fair_share import fair_victims
+from dispatcher.core.quota.trial import Trial
+from dispatcher.core.quota.usage import Usage, beyond
+
+# How many further candidates are searched for a few large victims in place of many small ones.
+_LOOK_AHEAD = 128
+
+
+def find_victims(candidates: Candidates, usage: Usage) -> list[Victim] | None:
+    """None if no set that the rules allow would make room."""
+    queue, book = candidates.queue, candidates.accounts.later
+    net = beyond(usage, (holding.usage for holding in candidates.own()))
+    if any(book.used(queue, k) + n > queue.ceiling[k] for k, n in net if k in queue.ceiling):
+        return None
+    heights: list[int | None] = []
+    if candidates.reclaim_limit > NOBODY:
+        # Under fair sharing the cohorts' shares decide, and only a queue's own quota is sacred.
+        levels = range(1 if queue.fair else len(queue.path) - 1)
+        heights += [height for height in levels if not book.borrows(queue, net, height)]
+    if candidates.borrow_limit > NOBODY or book.fits(queue, net):
+        heights.append(None)
+    found = [(_fewest(candidates, usage, height), height) for height in heights]
+    if queue.fair and candidates.reclaim_limit > NOBODY:
+        found.insert(int(0 in heights), (fair_victims(candidates, usage), None))
+    possible = [(victims, height) for victims, height in found if victims]
+    if not possible:
+        return None
+    victims, height = min(possible, key=lambda each: _harmed(each[0]))
+    return [
+        Victim(uid=v.uid, attempt=v.attempt, job=v.job, reason=_reason(candidates, v, height))
+        for v in victims
+    ]
+
+
+def _fewest(candidates: Candidates, usage: Usage, height: int | None) -> list[Holding] | None:
+    with Trial(candidates, usage, height) as trial:
+        lacks = dict(trial.book.lacks(trial.queue, usage))
+        seen, ahead = itertools.tee(_in_order(trial))
+        victims = _attempt(trial, seen)
+    if victims is None or _harmed(victims) < 2:
+        return victims
+
+    def standing(holding: Holding) -> tuple[bool, bool, int]:
+        leaving = holding.stage is Stage.LEAVING
+        return not leaving, holding.queue == trial.queue.name, holding.rank.priority
+
+    def help_first(holding: Holding) -> tuple[bool, int]:
+        covered = (
+            min(n, lacks[key]) * 10**6 // lacks[key] for key, n in holding.usage if key in lacks
+        )
+        return holding.stage is not Stage.LEAVING, -sum(covered)
+
+    dearest = max(map(standing, victims))
+    looked_at = itertools.islice(ahead, len(victims) + _LOOK_AHEAD)
+    no_dearer = [holding for holding in looked_at if standing(holding) <= dearest]
+    with Trial(candidates, usage, height) as again:
+        larger = _attempt(again, sorted(no_dearer, key=help_first))
+    return larger if larger and _harmed(larger) < _harmed(victims) else victims
+
+
+def _attempt(trial: Trial, holdings: Iterable[Holding]) -> list[Holding] | None:
+    if not trial.take_until_it_fits(holdings):
+        return None
+    for victim in trial.victims:
+        reason = _reason(trial.candidates, victim, trial.height)
+        if reason is PreemptionReason.WHILE_BORROWING and trial.could_be_reclaimed_for(victim):
+            return None
+    return trial.victims
+
+
+def _in_order(trial: Trial) -> Iterator[Holding]:
+    """Those that are leaving anyway, then other queues' jobs, then the queue's own."""
+    candidates, path = trial.candidates, trial.queue.path
+    rivals: list[Iterator[Holding]] = []
+    for level, (side, cohort) in enumerate(itertools.pairwise(path)):
+        entitled = trial.height is not None and level >= trial.height
+        limit = candidates.reclaim_limit if entitled else candidates.borrow_limit
+        if limit > NOBODY:
+            queues = candidates.borrowing_queues(cohort, side, trial.contested, limit)
+            rivals += [candidates.of(queue, limit) for queue in queues]
+    return heapq.merge(
+        heapq.merge(*rivals, key=attrgetter("cost")),
+        candidates.own(),
+        key=lambda holding: holding.stage is not Stage.LEAVING,
+    )
+
+
+def _harmed(victims: list[Holding]) -> int:
+    return sum(victim.stage is not Stage.LEAVING for victim in victims)
+
+
+def _reason(candidates: Candidates, victim: Holding, height: int | None) -> PreemptionReason:
+    if victim.queue == candidates.queue.name:
+        return PreemptionReason.IN_QUEUE
+    level, _ = candidates.sides(candidates.accounts.tree.queue(victim.queue))
+    if height is not None and level >= height:
+        return PreemptionReason.RECLAMATION
+    return (
+        PreemptionReason.FAIR_SHARING if candidates.queue.fair else PreemptionReason.WHILE_BORROWING
+    )
