@@ -1,0 +1,153 @@
+"""How long the core takes to decide one arrival or completion: python -m tests.benchmarks.queue_core
+
+Every queue is full and has a backlog. Arrivals and completions alternate, so the backlog stays
+about level. A decision is timed from telling the ledger until it has nothing more to say, which
+includes recording each grant and claim. A victim's departure counts as a completion.
+"""
+
+import gc
+import itertools
+import random
+import statistics
+import sys
+import time
+from dataclasses import dataclass, field
+
+from dispatcher.core.quota.asks import Ask, Rank, Shape
+from tests.support.desk import Desk, option
+from tests.support.quotas import LOWER, RECLAIM, cohort, queue
+
+QUEUES = 1000
+BACKLOGS = (10_000, 100_000)
+EVENTS = 1000
+EVENTS_PER_SECOND = 20
+MEDIAN_LIMIT_MS = 5.0
+GROWTH_LIMIT = 2.0
+
+FLAVORS = ("a100", "h100")
+QUOTA = {flavor: {"gpu": 16, "cpu": 192, "memory": 1800} for flavor in FLAVORS}
+PREEMPTING = {"preemption": LOWER | RECLAIM}
+FAIR = PREEMPTING | {"fairSharing": {"weight": 1}}
+
+
+def layouts():
+    def flat(name, **spec):
+        return [queue(f"q{n}", QUOTA, name, **spec) for n in range(QUEUES)]
+
+    def nested(**spec):
+        return [
+            *(cohort(f"division{n}", "all") for n in range(5)),
+            *(cohort(f"team{n}", f"division{n % 5}") for n in range(50)),
+            *(queue(f"q{n}", QUOTA, f"team{n % 50}", **spec) for n in range(QUEUES)),
+        ]
+
+    return {
+        "no cohorts": flat(None),
+        "one cohort": flat("all"),
+        "one cohort, preemption": flat("all", **PREEMPTING),
+        "one cohort, fair sharing": flat("all", **FAIR),
+        "56 cohorts, preemption": nested(**PREEMPTING),
+        "56 cohorts, fair sharing": nested(**FAIR),
+    }
+
+
+def shapes():
+    """54 of them, each of which may take either flavor."""
+    sizes = itertools.product((1, 2, 3, 4, 8, 16), (4, 8, 12), (32, 64, 112))
+    needs = (
+        {"gpu": gpus, "cpu": gpus * cpu, "memory": gpus * memory} for gpus, cpu, memory in sizes
+    )
+    return [Shape(tuple(option(flavor, each) for flavor in FLAVORS)) for each in needs]
+
+
+@dataclass
+class Load:
+    desk: Desk
+    backlog: int
+    times: dict = field(default_factory=lambda: {"arrival": [], "completion": [], "review": []})
+
+    def __post_init__(self):
+        self._random, self._shapes, self._serial = random.Random(1), shapes(), itertools.count()
+        while not self.desk.holdings or len(self.desk.waiting) < self.backlog:
+            for _ in range(max(self.backlog - len(self.desk.waiting), QUEUES)):
+                self.desk.ask(self._new_job())
+            self.desk.settle()
+            while self.desk.leaving:
+                self.desk.stop()
+        self.preempted_before = len(self.desk.preempted)
+
+    def step(self):
+        desk = self.desk
+        victims_before = len(desk.preempted)
+        self._timed("arrival", self._arrive, self._new_job())
+        self._timed("completion", desk.end, self._random.choice(list(desk.holdings)))
+        desk.now += 2 / EVENTS_PER_SECOND
+        while desk.ledger.review_at <= desk.now:
+            self._timed("review", self._review)
+        # Grows while it is read, as victims preempt in their turn.
+        for victim in itertools.islice(desk.preempted, victims_before, None):
+            if victim in desk.holdings:
+                self._timed("completion", desk.stop, victim)
+
+    def _arrive(self, ask):
+        self.desk.ask(ask)
+        self.desk.settle()
+
+    def _review(self):
+        self.desk.ledger.review(self.desk.now)
+        self.desk.settle()
+
+    def _new_job(self):
+        pick, serial = self._random, next(self._serial)
+        rank = Rank(-pick.choice((0, 0, 0, 1, 2)), serial, 0, f"job{serial}")
+        # A Shape of its own, as the dispatcher builds one for each job.
+        shape = Shape(pick.choice(self._shapes).options)
+        return Ask(f"q{pick.randrange(QUEUES)}", rank, shape)
+
+    def _timed(self, kind, action, *arguments):
+        began = time.perf_counter()
+        action(*arguments)
+        self.times[kind].append(1000 * (time.perf_counter() - began))
+
+
+def measure(objects):
+    loads = [Load(Desk(*objects), backlog) for backlog in BACKLOGS]
+    gc.collect()
+    # In turns, so that whatever else the machine does slows both alike.
+    for _ in range(EVENTS):
+        for load in loads:
+            load.step()
+    return loads
+
+
+def main(wanted):
+    missed = False
+    print(
+        f"{QUEUES} queues; milliseconds with {BACKLOGS[0]:,} and with {BACKLOGS[1]:,} pending jobs"
+    )
+    for name, objects in layouts().items():
+        if wanted and name not in wanted:
+            continue
+        loads = measure(objects)
+        print(name)
+        for kind in ("arrival", "completion"):
+            small, large = (statistics.median(load.times[kind]) for load in loads)
+            tails = (statistics.quantiles(load.times[kind], n=100)[-1] for load in loads)
+            met = large < MEDIAN_LIMIT_MS and large <= GROWTH_LIMIT * small
+            missed |= not met
+            print(
+                f"  {kind:<10}  median {small:5.2f} {large:5.2f}  ratio {large / small:4.2f}  "
+                f"p99 {' '.join(f'{tail:6.2f}' for tail in tails)}  {'ok' if met else 'MISSED'}"
+            )
+        reviews = (sum(load.times["review"]) / (2 * EVENTS) for load in loads)
+        print(
+            f"  reviews, per event {' '.join(f'{each:.2f}' for each in reviews)}; "
+            f"preempted {[len(load.desk.preempted) - load.preempted_before for load in loads]}; "
+            f"pending at the end {[len(load.desk.waiting) for load in loads]}",
+            flush=True,
+        )
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
