@@ -1,8 +1,9 @@
-"""How long the core takes to decide one arrival or completion: python -m tests.benchmarks.queue_core
+"""How long the core takes to decide one arrival or completion.
 
 Every queue is full and has a backlog. Arrivals and completions alternate, so the backlog stays
 about level. A decision is timed from telling the ledger until it has nothing more to say, which
-includes recording each grant and claim. A victim's departure counts as a completion.
+includes recording each grant and claim. So is each victim's departure. The reviews that
+run between events are timed apart, and shown per event.
 """
 
 import gc
@@ -11,6 +12,7 @@ import random
 import statistics
 import sys
 import time
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 from dispatcher.core.quota.asks import Ask, Rank, Shape
@@ -64,7 +66,7 @@ def shapes():
 class Load:
     desk: Desk
     backlog: int
-    times: dict = field(default_factory=lambda: {"arrival": [], "completion": [], "review": []})
+    times: dict = field(default_factory=lambda: defaultdict(list))
 
     def __post_init__(self):
         self._random, self._shapes, self._serial = random.Random(1), shapes(), itertools.count()
@@ -72,7 +74,7 @@ class Load:
             for _ in range(max(self.backlog - len(self.desk.waiting), QUEUES)):
                 self.desk.ask(self._new_job())
             self.desk.settle()
-            while self.desk.leaving:
+            while self.desk.leaving or self.desk.wait().leaving:
                 self.desk.stop()
         self.preempted_before = len(self.desk.preempted)
 
@@ -87,7 +89,7 @@ class Load:
         # Grows while it is read, as victims preempt in their turn.
         for victim in itertools.islice(desk.preempted, victims_before, None):
             if victim in desk.holdings:
-                self._timed("completion", desk.stop, victim)
+                self._timed("victim gone", desk.stop, victim)
 
     def _arrive(self, ask):
         self.desk.ask(ask)
@@ -130,13 +132,13 @@ def main(wanted):
             continue
         loads = measure(objects)
         print(name)
-        for kind in ("arrival", "completion"):
+        for kind in ("arrival", "completion", "victim gone")[: 2 + bool(loads[1].desk.preempted)]:
             small, large = (statistics.median(load.times[kind]) for load in loads)
             tails = (statistics.quantiles(load.times[kind], n=100)[-1] for load in loads)
             met = large < MEDIAN_LIMIT_MS and large <= GROWTH_LIMIT * small
             missed |= not met
             print(
-                f"  {kind:<10}  median {small:5.2f} {large:5.2f}  ratio {large / small:4.2f}  "
+                f"  {kind:<11}  median {small:5.2f} {large:5.2f}  ratio {large / small:4.2f}  "
                 f"p99 {' '.join(f'{tail:6.2f}' for tail in tails)}  {'ok' if met else 'MISSED'}"
             )
         reviews = (sum(load.times["review"]) / (2 * EVENTS) for load in loads)

@@ -72,6 +72,10 @@ def refused(done):
     return done.stderr
 
 
+def _namespace(metadata):
+    return {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
+
+
 class Team:
     def __init__(self, deployment, *, namespace=None, on=CLUSTERS):
         self.deployment = deployment
@@ -80,12 +84,12 @@ class Team:
         self.workers = deployment.sandbox.workers
         self.namespace = namespace or f"team-{uuid.uuid4().hex[:8]}"
         metadata = {"name": self.namespace, "annotations": {"sandbox.roadstead.io/clusters": ""}}
-        self.client.create(NAMESPACES, {"metadata": metadata})
+        self.client.apply(NAMESPACES, _namespace(metadata))
         for name in on:
             self.add_namespace(name)
 
     def add_namespace(self, cluster):
-        self.workers[cluster].client.create(NAMESPACES, {"metadata": {"name": self.namespace}})
+        self.workers[cluster].client.apply(NAMESPACES, _namespace({"name": self.namespace}))
 
     @cached_property
     def history(self):
@@ -164,6 +168,9 @@ class Team:
             return (lane := status.lane(cluster)) and lane.state == state
 
         return self.wait(name, where=shown).lane(cluster)
+
+    def edit(self, name, patch):
+        self.client.patch(JOBS, self.namespace, name, patch)
 
     def manager_job(self, name="train"):
         return self.client.get(JOBS, self.namespace, name)

@@ -34,8 +34,7 @@ class Accounts:
     """Keeps two books, and a job is admitted only if it fits both.
 
     `now` has what is held, and what is set aside for preemptors: it keeps pods within the quota.
-    `later` has every preemption completed: it keeps others off the preemptors' quota, and tells
-    the next preemptor what is coming free anyway.
+    `later` has every preemption completed: it says who borrows, and what is coming free anyway.
     """
 
     def __init__(self, tree: Tree) -> None:

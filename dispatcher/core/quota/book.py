@@ -19,8 +19,10 @@ class Book:
         self._borrowers: defaultdict[tuple[Node, FlavorResource], dict[Node, None]]
         self._borrowers = defaultdict(dict)
         self._shares: dict[Node, int] = {}
+        self._available: defaultdict[Node, dict[FlavorResource, int]] = defaultdict(dict)
 
     def add(self, queue: Node, usage: Usage, sign: int = 1) -> None:
+        self._available.clear()
         for key, amount in usage:
             change = sign * amount
             for node in queue.path:
@@ -46,27 +48,54 @@ class Book:
         return self._used[node].get(key, 0)
 
     def available(self, node: Node, key: FlavorResource) -> int:
-        used = self._used[node].get(key, 0)
-        if node.parent is None:
-            return max(node.quota.get(key, 0) - used, 0)
-        free = max(node.kept.get(key, 0) - used, 0) + self.available(node.parent, key)
-        ceiling = node.ceiling.get(key)
-        return free if ceiling is None else max(min(free, ceiling - used), 0)
+        known = self._available[node]
+        if key not in known:
+            used = self._used[node].get(key, 0)
+            if node.parent is None:
+                free = node.quota.get(key, 0) - used
+            else:
+                free = max(node.kept.get(key, 0) - used, 0) + self.available(node.parent, key)
+                if key in node.ceiling:
+                    free = min(free, node.ceiling[key] - used)
+            known[key] = max(free, 0)
+        return known[key]
 
     def fits(self, queue: Node, usage: Usage) -> bool:
-        return all(amount <= self.available(queue, key) for key, amount in usage)
+        known = self._available[queue]
+        for key, amount in usage:
+            if amount > (known[key] if key in known else self.available(queue, key)):
+                return False
+        return True
 
     def lacks(self, queue: Node, usage: Usage) -> Usage:
         gaps = ((key, amount - self.available(queue, key)) for key, amount in usage)
         return tuple(gap for gap in gaps if gap[1] > 0)
 
+    def exceeds_own_limit(self, queue: Node, usage: Usage) -> bool:
+        """Then nothing that happens in another queue can make it fit."""
+        limits, used = queue.ceiling if queue.parent else queue.quota, self._used[queue]
+        return bool(limits) and any(used.get(k, 0) + n > limits[k] for k, n in usage if k in limits)
+
+    def shortages(self, queue: Node, usage: Usage) -> dict[FlavorResource, int]:
+        """For each resource that is short, how far above the queue the highest shortage is."""
+        heights = {}
+        for key, amount in usage:
+            for height, node in enumerate(queue.path):
+                limit = node.ceiling.get(key) if node.parent else node.quota.get(key, 0)
+                if amount and limit is not None and self.used(node, key) + amount > limit:
+                    heights[key] = height
+                if node.kept:
+                    amount = self.passed_up(node, key, amount)
+        return heights
+
     def borrows(self, queue: Node, usage: Usage, height: int = 0) -> list[FlavorResource]:
         """Where this would take the queue, or the cohort so far above it, beyond its quota."""
         top, over = queue.path[height], []
+        used, below = self._used[top], queue.path[:height]
         for key, amount in usage:
-            for node in queue.path[:height]:
+            for node in below:
                 amount = self.passed_up(node, key, amount)
-            if amount and self._used[top].get(key, 0) + amount > top.quota.get(key, 0):
+            if amount and used.get(key, 0) + amount > top.quota.get(key, 0):
                 over.append(key)
         return over
 

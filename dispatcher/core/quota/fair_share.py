@@ -23,9 +23,9 @@ def fair_victims(candidates: Candidates, usage: Usage) -> list[Holding] | None:
 def _in_order(trial: Trial) -> Iterator[Holding]:
     """Each is chosen by the shares as they are once the one before it has been taken."""
     strategies = trial.queue.sharing.preemption_strategies
-    own = trial.candidates.own()
+    own = iter(trial.candidates.own)
     while True:
-        rivals = list(_rivals(trial))
+        rivals = list(_rivals(trial)) if trial.others_could_help else []
         fair = (
             holding
             for strategy in strategies

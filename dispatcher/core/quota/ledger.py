@@ -9,11 +9,12 @@ from dispatcher.api.workload import Preemption, Victim
 from dispatcher.core.quota.accounts import Accounts, Claim
 from dispatcher.core.quota.asks import Ask, Choice, Holding
 from dispatcher.core.quota.lines import Lines
+from dispatcher.core.quota.restraints import Restraints
 from dispatcher.core.quota.reviews import Reviews
 from dispatcher.core.quota.round import Round
 from dispatcher.core.quota.tree import Node, Tree
-from dispatcher.core.quota.turns import Pool, Waiting
 from dispatcher.core.quota.usage import Usage, beyond, total
+from dispatcher.core.quota.waiting import Waiting
 
 
 class Ledger:
@@ -32,10 +33,9 @@ class Ledger:
         self._grants: dict[str, Choice] = {}
         self._resumed: dict[str, Preemption] = {}
         self._unbacked: set[str] = set()
-        self._displaced: defaultdict[Node, dict[str, int]] = defaultdict(dict)
-        """By root: the attempts that were preempted since a job last ended there by itself."""
+        self._restraints = Restraints()
         self._changed: dict[str, None] = {}
-        self._freed: dict[Pool, None] = {}
+        self._freed: dict[Node, None] = {}
         self._news: dict[str, None] = {}
 
     @property
@@ -43,14 +43,16 @@ class Ledger:
         return self._accounts.tree
 
     def configure(self, tree: Tree) -> None:
-        for root in list(self._displaced):
-            self._lift_restraints(root)
+        self._restraints = Restraints()
+        self._unrestrain([uid for uid, ask in self._asks.items() if ask.restrained])
         self._accounts = self._accounts.under(tree)
         self._waiting, self._reviews = Waiting(self._accounts), Reviews()
         for holding in self._accounts.holdings.values():
             self._reviews.note_protection(holding.queue, holding.protected_until)
         self._changed |= dict.fromkeys(self._lines)
-        self._freed.clear()
+        self._freed = {
+            tree.queue(claim.ask.queue).root: None for claim in self._accounts.claims.values()
+        }
 
     def hold(self, holding: Holding, *, trusted: bool = True) -> bool:
         """Counts recorded quota. False if this ledger never granted it, and has no room for it."""
@@ -63,8 +65,8 @@ class Ledger:
             if not trusted and not accounts.now.fits(self.tree.queue(holding.queue), more):
                 self._unbacked.add(uid)
             if old and (old.queue, old.usage) != (holding.queue, holding.usage):
-                self._note_freed(old.queue, old.usage)
-            self._take(holding)
+                self._note_freed(old.queue)
+            self._take(holding, matters=not (old and _is_merely_safer(holding, old)))
         if trusted:
             self._unbacked.discard(uid)
         return uid not in self._unbacked
@@ -72,7 +74,7 @@ class Ledger:
     def ask(self, ask: Ask) -> None:
         if self._asks.get(ask.uid) != ask:
             self.release(ask.uid)
-            restrained = ask.uid in self._displaced[self.tree.queue(ask.queue).root]
+            restrained = ask.uid in self._restraints
             self._join_line(replace(ask, restrained=True) if restrained else ask)
 
     def resume(self, uid: str, preemption: Preemption) -> None:
@@ -83,6 +85,8 @@ class Ledger:
             return
         if not claim and uid not in self._grants and self._resumed.get(uid) != preemption:
             claim = self._claim(ask, choice, preemption.victims)
+            # Its victims may be gone already.
+            self._note_freed(ask.queue)
         self._resumed[uid] = preemption
         if claim and not claim.recorded and claim.victims == preemption.victims:
             claim.recorded = True
@@ -93,10 +97,8 @@ class Ledger:
         self._unbacked.discard(uid)
         if holding := self._accounts.holdings.get(uid):
             self._accounts.release(uid)
-            self._note_freed(holding.queue, holding.usage)
-            root = self.tree.queue(holding.queue).root
-            if self._displaced[root].get(uid) != holding.attempt:
-                self._lift_restraints(root)
+            self._note_freed(holding.queue)
+        self._unrestrain(self._restraints.lift_for(uid, holding))
 
     @property
     def changed(self) -> bool:
@@ -105,7 +107,8 @@ class Ledger:
     def admit(self, now: float) -> list[str]:
         """Grants and claims what it can. Returns the UIDs that it has news for, in order."""
         if self._changed:
-            self._settle_claims(now)
+            if self._freed:
+                self._settle_claims(now)
             attempt = Round(self._accounts, self._waiting, self._asks, self._front_of, now)
             while found := attempt.next_admission(self._take_changed(), self._freed):
                 ask, plan = found
@@ -185,17 +188,18 @@ class Ledger:
         holding = Holding(ask.queue, ask.rank, ask.shape.usage(choice), ask.job, ask.attempt)
         self._take(replace(holding, since=now, protected_until=protected_until, growth=ask.growth))
 
-    def _take(self, holding: Holding) -> None:
+    def _take(self, holding: Holding, *, matters: bool = True) -> None:
         self._accounts.hold(holding)
         self._reviews.note_protection(holding.queue, holding.protected_until)
-        self._note_usage_changed(holding.queue)
+        if matters:
+            self._note_usage_changed(holding.queue)
 
     def _claim(self, ask: Ask, choice: Choice, victims: list[Victim]) -> Claim:
         self._leave_line(ask)
         self._accounts.claim(claim := Claim(ask, choice, victims))
         self._note_usage_changed(ask.queue)
         for holding in self._accounts.awaited(claim):
-            self._displaced[self.tree.queue(ask.queue).root][holding.uid] = holding.attempt
+            self._restraints.impose(holding, ask.uid)
             self._note_usage_changed(holding.queue)
         return claim
 
@@ -203,11 +207,10 @@ class Ledger:
         for holding in self._accounts.awaited(claim):
             self._note_usage_changed(holding.queue)
         self._accounts.unclaim(claim)
-        self._note_freed(claim.ask.queue, claim.usage)
+        self._note_freed(claim.ask.queue)
 
-    def _lift_restraints(self, root: Node) -> None:
-        """Until now a victim could preempt only lower priorities, so no chain could be a loop."""
-        for uid in self._displaced.pop(root, {}):
+    def _unrestrain(self, uids: list[str]) -> None:
+        for uid in uids:
             ask = self._asks.get(uid)
             if ask and uid not in self._grants and uid not in self._accounts.claims:
                 self._leave_line(ask)
@@ -230,11 +233,16 @@ class Ledger:
         if self._lines[ask.queue].remove(ask):
             self._changed[ask.queue] = None
 
-    def _note_freed(self, queue: str, usage: Usage) -> None:
-        root = self.tree.queue(queue).root
-        self._freed |= {(root, key): None for key, _ in usage}
+    def _note_freed(self, queue: str) -> None:
+        self._freed[self.tree.queue(queue).root] = None
         self._note_usage_changed(queue)
 
     def _note_usage_changed(self, queue: str) -> None:
         self._changed[queue] = None
         self._reviews.note_change(self.tree.queue(queue))
+
+
+def _is_merely_safer(new: Holding, old: Holding) -> bool:
+    """As when a race is won: that gives no waiting job a chance that it did not have."""
+    same = (new.queue, new.usage, new.rank) == (old.queue, old.usage, old.rank)
+    return same and new.protected_until >= old.protected_until

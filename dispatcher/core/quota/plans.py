@@ -7,7 +7,7 @@ from dispatcher.api.sharing import Search
 from dispatcher.api.workload import Victim
 from dispatcher.core.quota.accounts import Accounts
 from dispatcher.core.quota.asks import Ask, Choice, Shape
-from dispatcher.core.quota.candidates import Candidates
+from dispatcher.core.quota.candidates import NOBODY, Candidates
 from dispatcher.core.quota.usage import FlavorResource, beyond
 from dispatcher.core.quota.victims import find_victims
 
@@ -24,6 +24,10 @@ class Plan:
 def plan_for(accounts: Accounts, ask: Ask, now: float) -> Plan | None:
     """With as many pods as possible. None if it has to wait."""
     candidates, shape = Candidates(accounts, ask, now), ask.shape
+    if candidates.reclaim_limit == NOBODY and not any(
+        accounts.later.fits(candidates.queue, candidates.less_own(usage)) for usage in shape.least
+    ):
+        return None
     best = _plan(candidates, shape, shape.pods)
     fewest, most = shape.min_pods, 0 if best else shape.pods - 1
     while fewest <= most:

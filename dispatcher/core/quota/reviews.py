@@ -1,4 +1,4 @@
-"""When waiting jobs get another try at preempting in other queues.
+"""When waiting jobs get another try at preempting because of what other queues have done.
 
 Any change anywhere in a tree can open such a chance, and no index can say for whom. So those
 tries are spread over time, and are not part of deciding an arrival or a completion.
@@ -30,7 +30,10 @@ class Reviews:
         return min(expiry, self._not_before if self._stirred else math.inf)
 
     def note_waiters(self, queue: Node, waiting: bool) -> None:
-        if queue.parent and queue.settings.preemption.reclaim_within_cohort != "Never":
+        policy = queue.settings.preemption
+        if queue.parent and {policy.within_cluster_queue, policy.reclaim_within_cohort} != {
+            "Never"
+        }:
             hopeful = self._hopeful.setdefault(queue.root, {})
             if waiting:
                 hopeful[queue.name] = None

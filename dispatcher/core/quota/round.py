@@ -5,10 +5,10 @@ from collections.abc import Callable, Collection, Iterator
 
 from dispatcher.core.quota.accounts import Accounts
 from dispatcher.core.quota.asks import Ask
-from dispatcher.core.quota.candidates import Candidates
 from dispatcher.core.quota.plans import Plan, plan_for
-from dispatcher.core.quota.turns import Pool, Turn, Waiting, in_tree, own_turn
-from dispatcher.core.quota.usage import beyond
+from dispatcher.core.quota.tree import Node
+from dispatcher.core.quota.turns import Turn, in_tree, own_turn
+from dispatcher.core.quota.waiting import Waiting
 
 
 class Round:
@@ -31,27 +31,29 @@ class Round:
         self._refused: dict[str, dict[str, Ask]] = {}
 
     def next_admission(
-        self, changed: Collection[str], freed: Collection[Pool]
+        self, changed: Collection[str], freed: Collection[Node]
     ) -> tuple[Ask, Plan] | None:
-        """The caller carries it out before it asks for the next."""
+        """`freed` are the roots of the trees in which quota has come free."""
         for queue in changed:
             self._waiting.unfile_queue(queue)
-            self._refused.pop(queue, None)
+            # An admission frees nothing at once, so who has been refused stays so for this round.
+            refused = self._refused.get(queue, {})
             for ask in self._front_of(queue):
-                heapq.heappush(self._turns, self._turn(ask))
-        for turn in self._in_order(self._waiting.unblocked(freed)):
+                if ask.uid not in refused:
+                    heapq.heappush(self._turns, self._turn(ask))
+        for turn in self._in_order(freed):
             if found := self._take_turn(turn):
                 return found
         self._file_the_refused()
         return None
 
-    def _in_order(self, unblocked: Iterator[Turn]) -> Iterator[Turn]:
-        upcoming = next(unblocked, None)
+    def _in_order(self, freed: Collection[Node]) -> Iterator[Turn]:
+        upcoming = self._waiting.first_that_fits(freed)
         while upcoming or self._turns:
             if upcoming and not (self._turns and self._turns[0] < upcoming):
                 self._waiting.unfile(self._asks[upcoming.rank.uid].queue, upcoming.rank.uid)
                 yield upcoming
-                upcoming = next(unblocked, None)
+                upcoming = self._waiting.first_that_fits(freed)
             else:
                 yield heapq.heappop(self._turns)
 
@@ -82,5 +84,4 @@ class Round:
     def _file_the_refused(self) -> None:
         for refused in self._refused.values():
             for ask in refused.values():
-                own = [h.usage for h in Candidates(self._accounts, ask, self._now).own()]
-                self._waiting.file(ask, ((usage, beyond(usage, own)) for usage in ask.shape.least))
+                self._waiting.file(ask)

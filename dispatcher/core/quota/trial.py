@@ -13,11 +13,16 @@ class Trial:
     def __init__(self, candidates: Candidates, usage: Usage, height: int | None = None) -> None:
         self.candidates = candidates
         self.book = candidates.accounts.later
+        # It does not count on what other jobs' victims leave over: one of those may never stop.
+        self._books = [
+            self.book,
+            *([candidates.accounts.now] if candidates.accounts.claims else []),
+        ]
         self.queue = candidates.queue
         self.usage = usage
         self.height = height
         self.victims: list[Holding] = []
-        self.contested = self.wanted = self._wanted()
+        self.wanted = self._wanted()
         self._tree = candidates.accounts.tree
 
     def __enter__(self) -> "Trial":
@@ -39,9 +44,16 @@ class Trial:
                     return True
         return False
 
+    @property
+    def others_could_help(self) -> bool:
+        return any(self.wanted.values())
+
     def would_help(self, holding: Holding) -> bool:
         keys = [key for key, _ in holding.usage if key in self.wanted]
-        return bool(keys) and (holding.queue == self.queue.name or self._borrows(holding, keys))
+        if not keys or holding.queue == self.queue.name:
+            return bool(keys)
+        level, _ = self.candidates.sides(self._tree.queue(holding.queue))
+        return self._borrows(holding, [key for key in keys if self.wanted[key] > level])
 
     def could_be_reclaimed_for(self, victim: Holding) -> bool:
         """Whether the victim would be within its quota on its return, and take it all back."""
@@ -51,10 +63,12 @@ class Trial:
         return not borrows
 
     def take_out(self, holding: Holding) -> None:
-        self.book.remove(self._tree.queue(holding.queue), holding.usage)
+        for book in self._books:
+            book.remove(self._tree.queue(holding.queue), holding.usage)
 
     def put_back(self, holding: Holding) -> None:
-        self.book.add(self._tree.queue(holding.queue), holding.usage)
+        for book in self._books:
+            book.add(self._tree.queue(holding.queue), holding.usage)
 
     def _borrows(self, holding: Holding, keys: list[FlavorResource]) -> bool:
         for node in self._tree.queue(holding.queue).path:
@@ -64,16 +78,21 @@ class Trial:
                 return False
         return True
 
-    def _wanted(self) -> list[FlavorResource]:
-        wanted = [key for key, _ in self.book.lacks(self.queue, self.usage)]
+    def _wanted(self) -> dict[FlavorResource, int]:
+        """What is short, and up to what height: only a job below that can make up for it."""
+        wanted: dict[FlavorResource, int] = {}
+        for book in self._books:
+            for key, height in book.shortages(self.queue, self.usage).items():
+                wanted[key] = max(wanted.get(key, 0), height)
         if self.height is not None:
-            wanted += self.book.borrows(self.queue, self.usage, self.height)
+            for key in self.book.borrows(self.queue, self.usage, self.height):
+                wanted[key] = max(wanted.get(key, 0), self.height)
         return wanted
 
     def _spare(self) -> None:
-        for victim in self.victims[-2::-1]:
-            self.put_back(victim)
+        for index in reversed(range(len(self.victims) - 1)):
+            self.put_back(self.victims[index])
             if self._wanted():
-                self.take_out(victim)
+                self.take_out(self.victims[index])
             else:
-                self.victims.remove(victim)
+                del self.victims[index]

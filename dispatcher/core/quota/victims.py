@@ -2,25 +2,24 @@
 
 import heapq
 import itertools
-from collections.abc import Iterable, Iterator
-from operator import attrgetter
+from collections.abc import Iterable
 
 from dispatcher.api.workload import PreemptionReason, Victim
 from dispatcher.core.quota.asks import Holding, Stage
 from dispatcher.core.quota.candidates import NOBODY, Candidates
 from dispatcher.core.quota.fair_share import fair_victims
 from dispatcher.core.quota.trial import Trial
-from dispatcher.core.quota.usage import Usage, beyond
+from dispatcher.core.quota.usage import Usage
 
 # How many further candidates are searched for a few large victims in place of many small ones.
-_LOOK_AHEAD = 128
+_LOOK_AHEAD = 64
 
 
 def find_victims(candidates: Candidates, usage: Usage) -> list[Victim] | None:
     """None if no set that the rules allow would make room."""
     queue, book = candidates.queue, candidates.accounts.later
-    net = beyond(usage, (holding.usage for holding in candidates.own()))
-    if any(book.used(queue, k) + n > queue.ceiling[k] for k, n in net if k in queue.ceiling):
+    net = candidates.less_own(usage)
+    if book.exceeds_own_limit(queue, net):
         return None
     heights: list[int | None] = []
     if candidates.reclaim_limit > NOBODY:
@@ -45,8 +44,9 @@ def find_victims(candidates: Candidates, usage: Usage) -> list[Victim] | None:
 def _fewest(candidates: Candidates, usage: Usage, height: int | None) -> list[Holding] | None:
     with Trial(candidates, usage, height) as trial:
         lacks = dict(trial.book.lacks(trial.queue, usage))
-        seen, ahead = itertools.tee(_in_order(trial))
-        victims = _attempt(trial, seen)
+        rivals, ahead = itertools.tee(_rivals(trial))
+        useful = itertools.takewhile(lambda _: trial.others_could_help, rivals)
+        victims = _attempt(trial, _in_order(useful, candidates.own))
     if victims is None or _harmed(victims) < 2:
         return victims
 
@@ -61,7 +61,8 @@ def _fewest(candidates: Candidates, usage: Usage, height: int | None) -> list[Ho
         return holding.stage is not Stage.LEAVING, -sum(covered)
 
     dearest = max(map(standing, victims))
-    looked_at = itertools.islice(ahead, len(victims) + _LOOK_AHEAD)
+    most = len(victims) + _LOOK_AHEAD
+    looked_at = _in_order(itertools.islice(ahead, most), candidates.own[:most])
     no_dearer = [holding for holding in looked_at if standing(holding) <= dearest]
     with Trial(candidates, usage, height) as again:
         larger = _attempt(again, sorted(no_dearer, key=help_first))
@@ -78,21 +79,21 @@ def _attempt(trial: Trial, holdings: Iterable[Holding]) -> list[Holding] | None:
     return trial.victims
 
 
-def _in_order(trial: Trial) -> Iterator[Holding]:
+def _in_order(rivals: Iterable[Holding], own: Iterable[Holding]) -> Iterable[Holding]:
     """Those that are leaving anyway, then other queues' jobs, then the queue's own."""
+    return heapq.merge(rivals, own, key=lambda holding: holding.stage is not Stage.LEAVING)
+
+
+def _rivals(trial: Trial) -> Iterable[Holding]:
     candidates, path = trial.candidates, trial.queue.path
-    rivals: list[Iterator[Holding]] = []
+    limits = []
     for level, (side, cohort) in enumerate(itertools.pairwise(path)):
         entitled = trial.height is not None and level >= trial.height
         limit = candidates.reclaim_limit if entitled else candidates.borrow_limit
-        if limit > NOBODY:
-            queues = candidates.borrowing_queues(cohort, side, trial.contested, limit)
-            rivals += [candidates.of(queue, limit) for queue in queues]
-    return heapq.merge(
-        heapq.merge(*rivals, key=attrgetter("cost")),
-        candidates.own(),
-        key=lambda holding: holding.stage is not Stage.LEAVING,
-    )
+        keys = [key for key, height in trial.wanted.items() if height > level]
+        if keys and limit > NOBODY:
+            limits.append((candidates.borrowing_queues(cohort, side, keys), limit))
+    return candidates.of_all(limits)
 
 
 def _harmed(victims: list[Holding]) -> int:
