@@ -65,7 +65,7 @@ def clamped(status: Obj, spec: Obj) -> Obj:
     for name in ("completedIndexes", "failedIndexes"):
         parts = _ranges(status.pop(name, None), limit)
         if parts:
-            status[name] = ",".join(f"{p[0]}-{p[-1]}" if len(p) > 1 else str(p[0]) for p in parts)
+            status[name] = ",".join(map(_written, parts))
     # Only for such a Job may the count go down.
     if limit == spec.get("parallelism") and status.get("succeeded", 0) > limit:
         status["succeeded"] = limit
@@ -76,6 +76,11 @@ def _ranges(indexes: str | None, limit: int) -> list[range]:
     bounds = [part.split("-") for part in (indexes or "").split(",") if part]
     parts = (range(int(bound[0]), min(int(bound[-1]) + 1, limit)) for bound in bounds)
     return [part for part in parts if part]
+
+
+def _written(part: range) -> str:
+    """As the Job controller writes it."""
+    return f"{part[0]}-{part[-1]}" if len(part) > 2 else ",".join(map(str, part))
 
 
 def _flag(notes: dict[str, str], name: str) -> bool:

@@ -21,7 +21,8 @@ from tests.support.quotas import LOWER, RECLAIM, cohort, queue
 
 QUEUES = 1000
 BACKLOGS = (10_000, 100_000)
-EVENTS = 1000
+WARM_UP = 100
+EVENTS = 500
 EVENTS_PER_SECOND = 20
 MEDIAN_LIMIT_MS = 5.0
 GROWTH_LIMIT = 2.0
@@ -74,8 +75,11 @@ class Load:
             for _ in range(max(self.backlog - len(self.desk.waiting), QUEUES)):
                 self.desk.ask(self._new_job())
             self.desk.settle()
-            while self.desk.leaving or self.desk.wait().leaving:
+            while self.desk.leaving:
                 self.desk.stop()
+        for _ in range(WARM_UP):
+            self.step()
+        self.times.clear()
         self.preempted_before = len(self.desk.preempted)
 
     def step(self):

@@ -117,7 +117,7 @@ def test_shrinking_below_what_is_done_clamps_the_counts_and_returns_the_quota(te
     until(lambda: team.manager_job()["status"].get("completedIndexes") == "1-5", "five to be done")
 
     team.edit("train", {"spec": {"parallelism": 3, "completions": 3}})
-    until(lambda: team.manager_job()["status"].get("completedIndexes") == "1-2", "the clamp")
+    until(lambda: team.manager_job()["status"].get("completedIndexes") == "1,2", "the clamp")
     team.wait(where=lambda status: pods_held(status) == 1)
     team.end_pods(EAST)
     team.wait_job()

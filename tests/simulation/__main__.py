@@ -34,6 +34,7 @@ def main(arguments=None):
     add = parser.add_argument
     add("--seeds", type=seed_range, default="0:", metavar="A:B", help="default: 0 until stopped")
     add("--jobs", type=job_count, metavar="N", help="jobs in each seed (default: 1 to 3)")
+    add("--sharing", action="store_true", help="two queues that preempt, and elastic jobs")
     add("--trace", action="store_true", help="print every event")
     add("--keep-going", action="store_true", help="do not stop at the first failure")
     add("--tally", action="store_true", help="print in how many seeds each event occurred")
@@ -47,7 +48,9 @@ def main(arguments=None):
 
     try:
         for seed in options.seeds:
-            verdict = simulate(seed, options.jobs, print if options.trace else None)
+            verdict = simulate(
+                seed, options.jobs, print if options.trace else None, options.sharing
+            )
             tally.update(verdict.seen.keys())
             if verdict.promise is None:
                 passed += 1

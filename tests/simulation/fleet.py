@@ -5,7 +5,7 @@ from functools import partial
 
 from cluster_adapters.kube.resources import JOBS, NAMESPACES
 from dispatcher.api.cluster import WorkerCluster
-from dispatcher.api.queues import GlobalQueue, LocalQueue, ResourceFlavor
+from dispatcher.api.queues import GlobalQueue, LocalQueue, ResourceFlavor, WorkloadPriorityClass
 from dispatcher.api.workload import Workload
 from tests.simulation import manifests
 from tests.simulation.api_server import ApiServer
@@ -31,8 +31,11 @@ class Fleet:
         manager = self.manager
         manager.create(NAMESPACES, {"metadata": {"name": manifests.NAMESPACE}})
         manager.create(ResourceFlavor.resource, manifests.flavor())
-        manager.create(GlobalQueue.resource, manifests.global_queue(self.scenario))
-        manager.create(LocalQueue.resource, manifests.local_queue())
+        for name, quota in manifests.quotas(self.scenario).items():
+            manager.create(GlobalQueue.resource, manifests.global_queue(self.scenario, name, quota))
+            manager.create(LocalQueue.resource, manifests.local_queue(name))
+        for value in sorted({plan.priority for plan in self.scenario.jobs} - {0}):
+            manager.create(WorkloadPriorityClass.resource, manifests.priority_class(value))
         for name in self.clusters:
             manager.create(WorkerCluster.resource, manifests.worker_cluster(name))
         for plan in self.scenario.jobs:

@@ -1,7 +1,8 @@
 """What befalls the fleet, and what people do to it. Each is aimed at one job and one cluster."""
 
-from cluster_adapters.kube.objects import key_of
+from cluster_adapters.kube.objects import annotations_of, key_of
 from cluster_adapters.kube.resources import JOBS, PODS, PROVISIONING_REQUESTS
+from cluster_adapters.names import ELASTIC_ANNOTATION
 from dispatcher.api.cluster import WorkerCluster
 from dispatcher.api.workload import Workload
 from tests.simulation import manifests
@@ -157,8 +158,12 @@ def hold(fleet, job, cluster):
 @incident(2)
 def resize(fleet, job, cluster):
     found = fleet.manager.get(JOBS, NAMESPACE, job)
-    patch = found and {"spec": {"parallelism": 3 - found["spec"]["parallelism"]}}
-    return bool(found and fleet.manager.patch(JOBS, NAMESPACE, job, patch))
+    if found is None:
+        return False
+    pods = found["spec"]["parallelism"]
+    elastic = ELASTIC_ANNOTATION in annotations_of(found)
+    pods = fleet.world.random.choice([n for n in (1, 2, 3) if n != pods]) if elastic else 3 - pods
+    return bool(fleet.manager.patch(JOBS, NAMESPACE, job, {"spec": {"parallelism": pods}}))
 
 
 @incident(2)

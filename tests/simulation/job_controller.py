@@ -66,6 +66,11 @@ class JobController:
             wanted = min(spec["parallelism"], spec["completions"] - ended["Succeeded"])
             for _ in range(wanted - len(self._pods[uid])):
                 self._cluster.kubelet.create_pod(job)
+            staying = [pod for pod in self._pods[uid].values() if not is_deleting(pod)]
+            for pod in sorted(staying, key=lambda pod: pod["status"]["phase"] != "Running")[
+                wanted:
+            ]:
+                self._cluster.delete(PODS, pod)
         pods = self._pods[uid].values()
         active = [pod for pod in pods if not is_deleting(pod)]
         if conditions and not pods:

@@ -6,6 +6,8 @@ INSTALLATION = "simulated"
 SYSTEM_NAMESPACE = "roadstead-system"
 NAMESPACE = "team"
 QUEUE = "gpu"
+OTHER_QUEUE = "other"
+PRIORITIES = (0, 1, 2)
 GPU = "nvidia.com/gpu"
 GRACE_SECONDS = 6
 LEASE_MARGIN = 5
@@ -34,7 +36,15 @@ def job(plan):
     }
     if plan.deadline:
         spec["activeDeadlineSeconds"] = plan.deadline
-    metadata = {"namespace": NAMESPACE, "name": plan.name, "labels": {names.QUEUE_LABEL: QUEUE}}
+    metadata = {
+        "namespace": NAMESPACE,
+        "name": plan.name,
+        "labels": {names.QUEUE_LABEL: plan.queue},
+    }
+    if plan.priority:
+        metadata["labels"][names.PRIORITY_CLASS_LABEL] = f"p{plan.priority}"
+    if plan.elastic:
+        metadata["annotations"] = {names.ELASTIC_ANNOTATION: "true"}
     return {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}
 
 
@@ -51,12 +61,22 @@ def flavor():
     return {"metadata": {"name": "a100"}, "spec": {"nodeLabels": {"pool": "a100"}}}
 
 
-def local_queue():
-    return {"metadata": {"namespace": NAMESPACE, "name": QUEUE}, "spec": {"globalQueue": QUEUE}}
+def priority_class(value):
+    return {"metadata": {"name": f"p{value}"}, "value": value}
 
 
-def global_queue(scenario):
-    quotas = {"name": "a100", "resources": [{"name": GPU, "nominalQuota": scenario.quota}]}
+def local_queue(name):
+    return {"metadata": {"namespace": NAMESPACE, "name": name}, "spec": {"globalQueue": name}}
+
+
+def quotas(scenario):
+    return (
+        {QUEUE: 2, OTHER_QUEUE: scenario.quota - 2} if scenario.sharing else {QUEUE: scenario.quota}
+    )
+
+
+def global_queue(scenario, name, quota):
+    a100 = {"name": "a100", "resources": [{"name": GPU, "nominalQuota": quota}]}
     dispatch = {
         "provisioning": {
             "timeout": "30s",
@@ -74,7 +94,16 @@ def global_queue(scenario):
     spec = {
         "namespaceSelector": {},
         "queueingStrategy": scenario.queueing_strategy,
-        "resourceGroups": [{"coveredResources": [GPU], "flavors": [quotas]}],
+        "resourceGroups": [{"coveredResources": [GPU], "flavors": [a100]}],
         "dispatch": dispatch,
     }
-    return {"metadata": {"name": QUEUE}, "spec": spec}
+    if scenario.sharing:
+        spec["cohortName"] = "both"
+        spec["preemption"] = {
+            "withinClusterQueue": "LowerPriority",
+            "reclaimWithinCohort": "Any",
+            "borrowWithinCohort": {"policy": "LowerPriority"},
+        }
+    if scenario.sharing == "Fair":
+        spec["fairSharing"] = {"weight": 1 if name == QUEUE else 3}
+    return {"metadata": {"name": name}, "spec": spec}

@@ -1,9 +1,12 @@
 """Safeguards, each as the change to production code that takes it out."""
 
+from cluster_adapters.provisioning import Answer, Progress
 from dispatcher.api.workload import Workload
 from dispatcher.core.draft import Draft
+from dispatcher.core.quota.accounts import Accounts
 from workers.bus import Epoch
 from workers.converge import Convergence
+from workers.growth import Resizer
 
 
 def compare_and_swap_of_the_commit(patch):
@@ -40,3 +43,11 @@ def stale_report_check(patch):
 def waiting_for_pods_to_stop(patch):
     stop_pods = Convergence._stop_pods
     patch.setattr(Convergence, "_stop_pods", lambda self: stop_pods(self) * 0)
+
+
+def waiting_for_victims(patch):
+    patch.setattr(Accounts, "is_due", lambda self, claim: claim.recorded)
+
+
+def provisioning_of_growth(patch):
+    patch.setattr(Resizer, "provision", lambda self, requested: Answer(Progress.PROVISIONED))

@@ -11,7 +11,7 @@ import structlog
 from tests.simulation.checks import CHECKS
 from tests.simulation.fleet import Fleet
 from tests.simulation.progress import await_rest
-from tests.simulation.scenario import generate
+from tests.simulation.scenario import generate, generate_sharing
 from tests.simulation.storm import Storm
 from tests.simulation.truth import Truth
 from tests.simulation.world import World
@@ -29,18 +29,20 @@ class Verdict:
     """The one that was broken."""
     message: str
     seen: Counter
+    sharing: bool
 
     def __str__(self):
         jobs = f" --jobs {self.job_count}" if self.job_count else ""
+        jobs += " --sharing" if self.sharing else ""
         return (
             f"seed {self.seed} broke '{self.promise}': {self.message}\n"
             f"replay: python -m tests.simulation --seeds {self.seed}:{self.seed + 1}{jobs} --trace"
         )
 
 
-def simulate(seed, job_count=None, trace=None):
+def simulate(seed, job_count=None, trace=None, sharing=False):
     world = World(seed, trace)
-    scenario = generate(world.random, job_count)
+    scenario = (generate_sharing if sharing else generate)(world.random, job_count)
     world.log("scenario", scenario)
     world.seen[f"policy {scenario.policy}"] += 1
     fleet = Fleet(world, scenario)
@@ -59,7 +61,7 @@ def simulate(seed, job_count=None, trace=None):
             world.trace = None
             world.close()
     promise, message = world.failure or (None, "")
-    return Verdict(seed, job_count, promise, message, world.seen)
+    return Verdict(seed, job_count, promise, message, world.seen, sharing)
 
 
 @contextlib.contextmanager

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from tests.simulation.incidents import INCIDENTS
+from tests.simulation.manifests import OTHER_QUEUE, PRIORITIES, QUEUE
 from tests.simulation.network import CALL_FAULTS, SOFT_SPOTS
 
 _JOB_COUNTS = (1, 1, 1, 1, 1, 1, 2, 2, 2, 3)
@@ -18,6 +19,9 @@ class JobPlan:
     seconds: int
     fails: bool
     deadline: int | None
+    queue: str = QUEUE
+    priority: int = 0
+    elastic: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,8 @@ class Scenario:
     message_fault_rate: float
     watch_stall_rate: float
     cluster_fault_rate: float
+    sharing: str | None = None
+    """Classic or Fair: two queues that preempt divide the quota between them."""
 
 
 def generate(random, job_count=None):
@@ -90,6 +96,30 @@ def _with_failover(scenario, random):
         incidents=(cut, *scenario.incidents[1:]),
         storm_seconds=90,
     )
+
+
+def generate_sharing(random, job_count=None):
+    pick = random.choice
+    scenario = generate(random, job_count or pick((2, 3, 3, 4)))
+    resizes = (
+        IncidentPlan("resize", cue, random.uniform(0, 12 if cue else scenario.storm_seconds))
+        for cue in random.choices(("Running", "Running", None), k=random.randint(2, 8))
+    )
+    return replace(
+        scenario,
+        jobs=tuple(_sharing_job(random, plan) for plan in scenario.jobs),
+        incidents=(*scenario.incidents[:4], *resizes),
+        quota=pick((3, 3, 4)),
+        sharing=pick(("Classic", "Fair")),
+    )
+
+
+def _sharing_job(random, plan):
+    pick = random.choice
+    plan = replace(plan, queue=pick((QUEUE, OTHER_QUEUE)), priority=pick(PRIORITIES))
+    if random.random() < 0.6:
+        return replace(plan, elastic=True, completions=pick((3, 6, 6)), seconds=pick((15, 30)))
+    return plan
 
 
 def _job(random, number):

@@ -15,6 +15,7 @@ class Copy:
     uid: str
     cluster: object
     job: "JobHistory"
+    first: dict
     latest: dict
     exists: bool = True
     pods: dict = field(default_factory=dict)
@@ -72,7 +73,7 @@ class Truth:
         uid, template = obj["metadata"]["uid"], obj["spec"].get("template")
         if template and old is None:
             job = self.jobs[annotations_of(template)[JOB_ANNOTATION]]
-            self.copies[uid] = Copy(uid, cluster, job, obj)
+            self.copies[uid] = Copy(uid, cluster, job, obj, obj)
             job.copies.append(self.copies[uid])
         elif template:
             self.copies[uid].latest, self.copies[uid].exists = obj, new is not None

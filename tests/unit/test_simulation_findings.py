@@ -33,8 +33,10 @@ class Leader:
         self.manager = manager = ApiServer(world, "manager", 0)
         manager.create(NAMESPACES, {"metadata": {"name": manifests.NAMESPACE}})
         manager.create(ResourceFlavor.resource, manifests.flavor())
-        manager.create(GlobalQueue.resource, manifests.global_queue(generate(world.random)))
-        manager.create(LocalQueue.resource, manifests.local_queue())
+        manager.create(
+            GlobalQueue.resource, manifests.global_queue(generate(world.random), manifests.QUEUE, 2)
+        )
+        manager.create(LocalQueue.resource, manifests.local_queue(manifests.QUEUE))
         manager.create(WorkerCluster.resource, manifests.worker_cluster("east"))
         self.job = manager.create(JOBS, manifests.job(JobPlan("train", 0, 1, 1, 5, False, None)))
         self.key = workload_key(self.job)

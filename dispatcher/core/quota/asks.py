@@ -8,7 +8,7 @@ from operator import le
 from typing import NamedTuple
 
 from dispatcher.api.workload import PodSetAssignment
-from dispatcher.core.quota.usage import Usage, per_pod, recounted, usage_of
+from dispatcher.core.quota.usage import FlavorResource, Usage, per_pod, recounted, usage_of
 
 
 class Rank(NamedTuple):
@@ -43,14 +43,23 @@ class Choice(NamedTuple):
     pods: int
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True, slots=True)
 class Shape:
-    """Every way in which a job could be admitted."""
+    """Every way in which a job could be admitted. Never changed."""
 
     options: tuple[Option, ...]
     pods: int = 1
     min_pods: int = 1
     """Less than `pods` under partial admission; otherwise only their equality matters."""
+    least: tuple[Usage, ...] = field(init=False, compare=False)
+    """The least that would do, in each option."""
+    _amounts: list[int] = field(init=False, compare=False)
+    _keys: list[list[FlavorResource]] = field(init=False, compare=False)
+
+    def __post_init__(self) -> None:
+        self.least = tuple(self.usage(Choice(i, self.min_pods)) for i in range(len(self.options)))
+        self._amounts = [amount for usage in self.least for _, amount in usage]
+        self._keys = [[key for key, _ in usage] for usage in self.least]
 
     def usage(self, choice: Choice) -> Usage:
         usage = self.options[choice.option].usage
@@ -73,21 +82,8 @@ class Shape:
         choices = (Choice(index, pods) for index in range(len(self.options)))
         return next((choice for choice in choices if self.usage(choice) == usage), None)
 
-    @cached_property
-    def least(self) -> tuple[Usage, ...]:
-        """The least that would do, in each option."""
-        return tuple(self.usage(Choice(i, self.min_pods)) for i in range(len(self.options)))
-
     def is_no_larger_than(self, other: "Shape") -> bool:
         return all(map(le, self._amounts, other._amounts)) and self._keys == other._keys
-
-    @cached_property
-    def _amounts(self) -> list[int]:
-        return [amount for usage in self.least for _, amount in usage]
-
-    @cached_property
-    def _keys(self) -> list[list[tuple[str, str]]]:
-        return [[key for key, _ in usage] for usage in self.least]
 
 
 @dataclass(frozen=True)

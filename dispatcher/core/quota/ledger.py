@@ -153,19 +153,19 @@ class Ledger:
         return sum(not holding.growth for holding in self._accounts.by_queue[queue])
 
     def _front_of(self, queue: str) -> list[Ask]:
-        node, lines = self.tree.queue(queue), self._lines[queue]
-        first = lines.first
-        if first is None or node.problem or node.settings.stop_policy is not StopPolicy.NONE:
+        node, front = self.tree.queue(queue), self._lines[queue].front
+        if not front or node.problem or node.settings.stop_policy is not StopPolicy.NONE:
             return []
         if node.settings.queueing_strategy is QueueingStrategy.BEST_EFFORT_FIFO:
-            return lines.front()
+            return front
+        first = front[0]
         preemptors = (claim.ask for claim in self._accounts.claims.values())
         return [] if any(p.queue == queue and p.rank < first.rank for p in preemptors) else [first]
 
     def _take_changed(self) -> list[str]:
         changed, self._changed = list(self._changed), {}
         for queue in changed:
-            self._reviews.note_waiters(self.tree.queue(queue), bool(self._lines[queue].first))
+            self._reviews.note_waiters(self.tree.queue(queue), bool(self._lines[queue].front))
         return changed
 
     def _settle_claims(self, now: float) -> None:

@@ -9,62 +9,79 @@ _RANK = attrgetter("rank")
 
 
 class Lines:
-    """Jobs of one shape stand in one line: when its head cannot be admitted, none of them can."""
+    """A job cannot be admitted while one ahead of it, that asks for no more, cannot be.
+
+    So jobs of one shape stand in one line, of which only the head counts. A head is either in the
+    front, or filed behind a job in the front that covers it.
+    """
 
     def __init__(self) -> None:
+        self.front: list[Ask] = []
+        """In order."""
         self._lines: dict[tuple[Shape, bool], list[Ask]] = {}
-        self._heads: list[Ask] = []
-        self._front: list[Ask] | None = []
-
-    @property
-    def first(self) -> Ask | None:
-        return self._heads[0] if self._heads else None
-
-    def front(self) -> list[Ask]:
-        """In order, each job that is not behind one that asks for no more than it does."""
-        if self._front is None:
-            self._front = []
-            for head in self._heads:
-                if not _is_outranked(head, self._front):
-                    self._front.append(head)
-        return self._front
+        self._behind: dict[str, dict[str, Ask]] = {}
+        self._cover_of: dict[str, str] = {}
 
     def add(self, ask: Ask) -> bool:
-        """Whether that may have changed the front."""
+        """Whether that has changed the front."""
         line = self._lines.setdefault((ask.shape, ask.restrained), [])
         position = bisect.bisect(line, ask.rank, key=_RANK)
         line.insert(position, ask)
         if position:
             return False
-        if len(line) > 1:
-            _remove(self._heads, line[1])
-        bisect.insort(self._heads, ask, key=_RANK)
-        if self._front is None or not _is_outranked(ask, self._front):
-            self._front = None
-        return self._front is None
+        uncovered = self._take_out(line[1]) if len(line) > 1 else []
+        return self._place([ask, *uncovered])
 
     def remove(self, ask: Ask) -> bool:
-        """Whether that may have changed the front."""
+        """Whether that has changed the front."""
         line = self._lines[ask.shape, ask.restrained]
         if _remove(line, ask):
             return False
-        _remove(self._heads, ask)
-        if line:
-            bisect.insort(self._heads, line[0], key=_RANK)
-        else:
+        if not line:
             del self._lines[ask.shape, ask.restrained]
-        if self._front is None or any(each.rank == ask.rank for each in self._front):
-            self._front = None
-        return self._front is None
+        was_in_front = ask.uid in self._behind
+        return self._place([*line[:1], *self._take_out(ask)]) or was_in_front
+
+    def _take_out(self, head: Ask) -> list[Ask]:
+        """Returns the heads that were filed behind it."""
+        if cover := self._cover_of.pop(head.uid, None):
+            del self._behind[cover][head.uid]
+            return []
+        _remove(self.front, head)
+        uncovered = self._behind.pop(head.uid)
+        for uid in uncovered:
+            del self._cover_of[uid]
+        return list(uncovered.values())
+
+    def _place(self, heads: list[Ask]) -> bool:
+        changed = False
+        for head in sorted(heads, key=_RANK):
+            position = bisect.bisect(self.front, head.rank, key=_RANK)
+            # The first that covers it is the largest, so the least likely to leave soon.
+            for other in self.front[:position]:
+                if _covers(other, head):
+                    self._file_behind(other, head)
+                    break
+            else:
+                self._put_in_front(head, position)
+                changed = True
+        return changed
+
+    def _put_in_front(self, head: Ask, position: int) -> None:
+        covered = [other for other in self.front[position:] if _covers(head, other)]
+        self.front.insert(position, head)
+        self._behind[head.uid] = {}
+        for other in covered:
+            for each in (*self._take_out(other), other):
+                self._file_behind(head, each)
+
+    def _file_behind(self, cover: Ask, head: Ask) -> None:
+        self._behind[cover.uid][head.uid] = head
+        self._cover_of[head.uid] = cover.uid
 
 
-def _is_outranked(ask: Ask, front: list[Ask]) -> bool:
-    # The last of the front is the smallest, so the likeliest.
-    for other in reversed(front):
-        smaller = other.shape.is_no_larger_than(ask.shape)
-        if smaller and other.rank < ask.rank and other.restrained <= ask.restrained:
-            return True
-    return False
+def _covers(ahead: Ask, behind: Ask) -> bool:
+    return ahead.restrained <= behind.restrained and ahead.shape.is_no_larger_than(behind.shape)
 
 
 def _remove(asks: list[Ask], ask: Ask) -> int:

@@ -5,6 +5,7 @@ from tests.simulation.checks.job_status import JobStatusIsValid
 from tests.simulation.checks.ownership import NamesAreNotReused, StrangersAreLeftAlone
 from tests.simulation.checks.quota import QuotaHolds
 from tests.simulation.checks.results import ResultsAreTrue
+from tests.simulation.checks.sharing import GrowthIsProvisioned, PreemptionsAreSeenThrough
 from tests.simulation.checks.starts import OneWinner, ProvisionFirst
 
 CHECKS = (
@@ -16,4 +17,6 @@ CHECKS = (
     NamesAreNotReused,
     QuotaHolds,
     EvictionsHaveCauses,
+    PreemptionsAreSeenThrough,
+    GrowthIsProvisioned,
 )

@@ -19,6 +19,7 @@ class EvictionsHaveCauses(Check):
         self._flagged = set()
         self._unready_until = {}
         self._evicted = set()
+        self._claims = {}
         manager = self.fleet.manager
         manager.watch(Workload.resource, self._workload_changed)
         manager.watch(WorkerCluster.resource, self._registration_changed)
@@ -49,6 +50,8 @@ class EvictionsHaveCauses(Check):
         before, after = ((each or {}).get("status", {}) for each in (old, new))
         if after.get("reason") != before.get("reason") and after:
             self.world.seen[f"reason {after['reason']}"] += 1
+        for victim in after.get("preemption", {}).get("victims", []):
+            self._claims.setdefault((victim["uid"], victim["attempt"]), []).append(new)
         copy = self._winner(before) if before.get("phase") in _STARTED else None
         if copy is None or "result" in after:
             return
@@ -74,7 +77,9 @@ class EvictionsHaveCauses(Check):
             case "Deactivated":
                 return not workload["spec"]["active"]
             case "JobChanged":
-                return copy.job.plan.name in self._resized
+                return copy.job.plan.name in self._resized and not copy.job.plan.elastic
+            case "Preempted":
+                return self._was_rightly_claimed(workload)
             case "ClusterDrained":
                 return (cluster, "draining") in self._flagged
             case "ClusterFenced":
@@ -90,6 +95,17 @@ class EvictionsHaveCauses(Check):
             case "PodsReadyTimeout":
                 return self._was_unready_late(copy)
         return False
+
+    def _was_rightly_claimed(self, workload):
+        spec, status = workload["spec"], workload["status"]
+        return any(
+            status["preemptedBy"]["job"].endswith(f"/{other['spec']['jobRef']['name']}")
+            and (
+                other["spec"]["queueName"] != spec["queueName"]
+                or other["spec"]["priority"] > spec["priority"]
+            )
+            for other in self._claims.get((workload["metadata"]["uid"], status["attempt"]), [])
+        )
 
     def _was_lost(self, cluster):
         """The first probe that fails counts the seconds since the last one that passed."""

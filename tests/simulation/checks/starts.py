@@ -23,7 +23,9 @@ class ProvisionFirst(Check):
 
     def _pod_changed(self, cluster, old, new):
         if old is None:
-            spec = self.truth.copy_of(new).latest["spec"]
+            copy = self.truth.copy_of(new)
+            # What an elastic copy gains later has a check of its own.
+            spec = (copy.first if copy.job.plan.elastic else copy.latest)["spec"]
             gang = min(spec["parallelism"], spec["completions"])
             room = self._provisioned.get(
                 (cluster.name, annotations_of(new).get(CONSUME_ANNOTATION))

@@ -1,0 +1,67 @@
+"""A preemption is seen through, and a copy grows only into capacity that was provisioned for it."""
+
+from cluster_adapters.kube.objects import true_condition
+from cluster_adapters.kube.resources import JOBS, PROVISIONING_REQUESTS
+from cluster_adapters.ownership import Owner
+from dispatcher.api.workload import Workload
+from tests.simulation.checks.base import Check
+
+
+class PreemptionsAreSeenThrough(Check):
+    promise = "preemption holds"
+
+    def begin(self):
+        self._undisturbed = {}
+        self._quota_was_overdrawn = False
+        self.fleet.manager.watch(Workload.resource, self._workload_changed)
+
+    def _workload_changed(self, old, new):
+        if not (old and new):
+            return
+        uid, name = new["metadata"]["uid"], new["spec"]["jobRef"]["name"]
+        before, after = (each.get("status", {}) for each in (old, new))
+        self._quota_was_overdrawn |= after.get("reason") in ("ClusterReturned", "QuotaConflict")
+        if old["spec"] != new["spec"]:
+            self._undisturbed.pop(uid, None)
+        if before.get("preemption") == after.get("preemption"):
+            return
+        undisturbed = self._undisturbed.pop(uid, False) and not self._quota_was_overdrawn
+        still_waits = after["reason"] in ("WaitingForQuota", "WaitingForPreemption")
+        if undisturbed and still_waits:
+            self.fail(f"{name} preempted others, and then {after['message']}")
+        if preemption := after.get("preemption"):
+            self._undisturbed[uid] = True
+            self.world.note("growth preempts" if "growth" in after else "job preempts", name)
+            self.world.note(f"preemption {preemption['victims'][0]['reason']}", name)
+
+
+class GrowthIsProvisioned(Check):
+    promise = "provision first"
+
+    def begin(self):
+        self._room, self._counted = {}, set()
+        self.watch_clusters(PROVISIONING_REQUESTS, self._request_changed)
+        self.watch_clusters(JOBS, self._copy_changed)
+
+    def _request_changed(self, cluster, old, new):
+        if new and true_condition(new.get("status"), "Provisioned"):
+            name = cluster.name, new["metadata"]["name"]
+            if not name[1].endswith("-0") and name not in self._counted:
+                self._counted.add(name)
+                room = self._room.setdefault((cluster.name, Owner.of(new)), [])
+                room.append(new["spec"]["podSets"][0]["count"])
+
+    def _copy_changed(self, cluster, old, new):
+        if not (old and new and "template" in new["spec"]):
+            return
+        left = new["spec"]["completions"] - new.get("status", {}).get("succeeded", 0)
+        was, now = (min(each["spec"]["parallelism"], left) for each in (old, new))
+        if now < was:
+            self.world.note("copy shrank", cluster.name)
+        elif now > was:
+            self.world.note("copy grew", cluster.name)
+            room = self._room.pop((cluster.name, Owner.of(new)), [0])
+            if now - was > max(room):
+                self.fail(
+                    f"{new['metadata']['name']} grew from {was} to {now} with room for {room}"
+                )
