@@ -2,8 +2,9 @@
 
 Every queue is full and has a backlog. Arrivals and completions alternate, so the backlog stays
 about level. A decision is timed from telling the ledger until it has nothing more to say, which
-includes recording each grant and claim. So is each victim's departure. The reviews that
-run between events are timed apart, and shown per event.
+includes recording each grant and claim. So is each victim's departure. The reviews that run
+between events are timed apart, and shown per event. The core waits for nothing, so the clock is
+its thread's CPU time. Name layouts as arguments to run only those.
 """
 
 import gc
@@ -111,9 +112,9 @@ class Load:
         return Ask(f"q{pick.randrange(QUEUES)}", rank, shape)
 
     def _timed(self, kind, action, *arguments):
-        began = time.perf_counter()
+        began = time.thread_time()
         action(*arguments)
-        self.times[kind].append(1000 * (time.perf_counter() - began))
+        self.times[kind].append(1000 * (time.thread_time() - began))
 
 
 def measure(objects):
