@@ -71,10 +71,10 @@ def parse_documents(raw: bytes, source: str) -> list[Any]:
         if "nesting depth" in (error.problem or ""):
             raise _too_deep(source) from None
         # Not str(error): that quotes the line, which in a kubeconfig may hold a token.
-        where = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise ExplainedError(
-            f"{source}{where}: {error.problem}. Fix the YAML there (indent with spaces, not tabs)."
-        ) from None
+        line = error.problem_mark.line + 1 if error.problem_mark else 0
+        where = f", line {line}" if line else ""
+        remedy = _pasting_fault(text, line) or "Fix the YAML there (indent with spaces, not tabs)"
+        raise ExplainedError(f"{source}{where}: {error.problem}. {remedy}.") from None
     except (yaml.YAMLError, ValueError):
         raise ExplainedError(f"{source}: not YAML or JSON text. Check the file.") from None
     _refuse_expansion(documents, source)
@@ -85,6 +85,17 @@ def parse_documents(raw: bytes, source: str) -> list[Any]:
             f"{source}: a value has no form in JSON ({error}). Quote it."
         ) from None
     return [document for document in documents if document is not None]
+
+
+def _pasting_fault(text: str, line: int) -> str | None:
+    """What a copy from a web page or a chat brings along. The parser may stumble a line later."""
+    first = max(line - 2, 0)
+    for number, content in enumerate(text.split("\n")[first:line], first + 1):
+        if content.startswith("```"):
+            return f"Line {number} is a Markdown code fence; delete it"
+        if "\u00a0" in content.partition("#")[0]:
+            return f"Line {number} has a no-break space; type an ordinary space in its place"
+    return None
 
 
 def _decode(raw: bytes, source: str) -> str:

@@ -35,6 +35,7 @@ class Admissions:
         self._ledger = Ledger(Tree())
         self._keys: dict[str, Key] = {}
         self._unseen: set[Key] = set()
+        self._review_at = math.inf
         self._lock = threading.Lock()
 
     def inherit(self, keys: Iterable[Key]) -> None:
@@ -66,7 +67,8 @@ class Admissions:
         with self._using_ledger():
             self._ledger.review(self._clock())
         with self._lock:
-            return self._ledger.review_at if self.open else math.inf
+            self._review_at = self._ledger.review_at if self.open else math.inf
+            return self._review_at
 
     def hold(self, workload: Workload, facts: Facts) -> Facts:
         """The facts, with what the queues have to say to a job that holds quota."""
@@ -205,7 +207,7 @@ class Admissions:
         return Preemptor(job=claim.ask.job, global_queue=claim.ask.queue, reason=reason)
 
     def _admit(self, caller: str) -> None:
-        if self._unseen or not self._ledger.changed:
+        if self._unseen or not (self._ledger.changed or self._ledger.review_at < self._review_at):
             return
         for uid in self._ledger.admit(self._clock()):
             if uid != caller and uid in self._keys:

@@ -2,14 +2,16 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import Any
 
 from cluster_adapters.kube.api import KubeApi
-from cluster_adapters.kube.objects import Key, Obj
+from cluster_adapters.kube.errors import ApiError
+from cluster_adapters.kube.objects import Key
 from dispatcher.api.base import ApiObject, Model
 from dispatcher.api.workload import Phase
 from dispatcher.controllers.admissions import Admissions
-from dispatcher.controllers.caches import Caches
+from dispatcher.controllers.caches import Cache, Caches
 from dispatcher.core.queue_status import cohort_status, queue_status
 
 ALL_QUEUES: Key = ("", "")
@@ -35,6 +37,20 @@ class QueueController:
         if now < self._next_at:
             return self._next_at
         self._next_at = now + _PAUSE
+        refused: list[ApiError] = []
+        for cache, obj, status in self._outdated(now):
+            try:
+                cache.remember(
+                    self._manager.replace(obj.resource, obj.with_status(status), "status")
+                )
+            except ApiError as error:
+                # Raised at the end, so that it is tried again and holds up no other queue.
+                refused.append(error)
+        if refused:
+            raise refused[0]
+        return math.inf
+
+    def _outdated(self, now: float) -> Iterator[tuple[Cache[Any], ApiObject, Model]]:
         pending, settled = self._count_pending(), self._caches.settled
         for queue in self._caches.global_queues.values():
             used, holders = self._admissions.usage(queue.name)
@@ -48,14 +64,10 @@ class QueueController:
                 now=now,
             )
             if status != queue.status and queue.name in settled.queues:
-                self._caches.global_queues.remember(self._write(queue, status))
+                yield self._caches.global_queues, queue, status
         for cohort in self._caches.cohorts.values():
             if (shown := cohort_status(cohort, settled.tree, now)) != cohort.status:
-                self._caches.cohorts.remember(self._write(cohort, shown))
-        return math.inf
-
-    def _write(self, obj: ApiObject, status: Model) -> Obj:
-        return self._manager.replace(obj.resource, obj.with_status(status), "status")
+                yield self._caches.cohorts, cohort, shown
 
     def _count_pending(self) -> Counter[str]:
         pending: Counter[str] = Counter()

@@ -103,3 +103,15 @@ def test_an_object_given_twice_and_a_contradicted_namespace_are_refused(tmp_path
         refuse_repeats([first, second, first.with_metadata()])
     with pytest.raises(ExplainedError, match="but -n says other"):
         first.with_metadata(namespace="own").in_namespace("other", "default")
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (f"```yaml\n{CLEAN}```\n", "Line 1 is a Markdown code fence"),
+        ("apiVersion:\u00a0v1\nkind: List\n", "Line 1 has a no-break space"),
+    ],
+)
+def test_what_pasting_brings_along_is_named(tmp_path, content, cause):
+    with pytest.raises(ExplainedError, match=cause):
+        read(tmp_path, content.encode())

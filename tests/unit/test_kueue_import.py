@@ -78,3 +78,25 @@ def test_a_check_that_no_queue_uses_is_said_to_be_skipped():
 def test_what_cannot_be_honoured_is_refused(manifests, message):
     with pytest.raises(ExplainedError, match=message):
         translate(manifests)
+
+
+def test_sharing_is_kept_under_the_newer_names_and_the_rest_is_named():
+    kept = {"preemption": {"reclaimWithinCohort": "Any"}, "stopPolicy": "Hold"}
+    old = {"cohort": "all", "flavorFungibility": {"whenCanPreempt": "Preempt"}}
+    queue, cohort = translate(
+        [
+            kueue("ClusterQueue", "q", "v1beta1", admissionScope={}, **kept, **old),
+            kueue("Cohort", "all", parentName="top"),
+        ]
+    )
+
+    new = {"cohortName": "all", "flavorFungibility": {"whenCanPreempt": "MayStopSearch"}}
+    assert queue.result.obj["spec"] == kept | new
+    assert queue.notes == ["ignored, as Roadstead does not have them: admissionScope"]
+    assert (cohort.result.kind, cohort.result.obj["spec"]) == ("Cohort", {"parentName": "top"})
+
+
+def test_a_misspelt_kind_is_not_skipped_as_unknown():
+    with pytest.raises(ExplainedError, match=r"Did you mean ClusterQueue\?"):
+        translate([kueue("Clusterqeue", "q")])
+    assert translate([kueue("Topology", "racks")])[0].result is None

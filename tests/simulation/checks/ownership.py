@@ -41,7 +41,11 @@ class NamesAreNotReused(Check):
             errand = cluster.caller.errand
             order, previous = errand.assignment.instruction, errand.assignment.previous
             reported = previous and previous.serial == order.owner.serial and previous.requested
+            requested = order.requested
+            if order.resize:
+                reported = previous and previous.growths_requested >= order.resize.growths
+                requested = order.resize.requested
             withdrawn = errand.current_at > self._withdrawn_at.get(name, self.world.now)
-            if order.requested or reported or withdrawn:
+            if requested or reported or withdrawn:
                 self.fail(f"request {name[1]} was created again on {cluster.name}")
             self.world.note("request recreated unknowingly", cluster.name)
