@@ -1,7 +1,8 @@
 """Usage over the trees. Every question costs one walk from a queue up to its root."""
 
+import bisect
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from dispatcher.core.quota.tree import Node
 from dispatcher.core.quota.usage import FlavorResource, Usage
@@ -19,6 +20,9 @@ class Book:
         self._borrowers: defaultdict[tuple[Node, FlavorResource], dict[Node, None]]
         self._borrowers = defaultdict(dict)
         self._shares: dict[Node, int] = {}
+        self._ranked: defaultdict[Node, list[tuple[int, str, bool, Node]]] = defaultdict(list)
+        self._stale: defaultdict[Node, dict[Node, None]] = defaultdict(dict)
+        """By cohort: the children whose share has changed since they were ranked."""
         self._available: defaultdict[Node, dict[FlavorResource, int]] = defaultdict(dict)
 
     def add(self, queue: Node, usage: Usage, sign: int = 1) -> None:
@@ -34,10 +38,10 @@ class Book:
                 quota = node.quota.get(key, 0)
                 if after > quota:
                     self._borrowers[node.parent, key][node] = None
-                    self._shares.pop(node, None)
+                    self._stale[node.parent][node] = None
                 elif before > quota:
                     del self._borrowers[node.parent, key][node]
-                    self._shares.pop(node, None)
+                    self._stale[node.parent][node] = None
                 if kept := node.kept.get(key):
                     change = max(after, kept) - max(before, kept)
 
@@ -111,10 +115,32 @@ class Book:
         return found
 
     def share(self, node: Node) -> int:
-        share = self._shares.get(node)
-        if share is None:
-            share = self._shares[node] = self.share_with(node, ())
-        return share
+        if node.parent and self._stale[node.parent]:
+            self._rank(node.parent)
+        return self._shares.get(node, 0)
+
+    def richer_than(
+        self, share: int, cohort: Node, keys: Collection[FlavorResource]
+    ) -> Iterator[Node]:
+        """The children with a higher share that borrow one of these, the highest first."""
+        self._rank(cohort)
+        borrowers = [self._borrowers[cohort, key] for key in keys]
+        for negated_share, _, _, node in self._ranked[cohort]:
+            if -negated_share <= share:
+                return
+            if any(node in each for each in borrowers):
+                yield node
+
+    def share_after(self, queue: Node, usage: Usage, sign: int, side: Node) -> int:
+        """Of the queue or a cohort above it, if the usage were added to the queue or taken off."""
+        change = tuple([(key, sign * amount) for key, amount in usage])
+        for node in queue.path[: queue.path.index(side)]:
+            if node.kept:
+                above = {key: self.used(node, key) - node.kept.get(key, 0) for key, _ in change}
+                change = tuple(
+                    (key, max(above[key] + n, 0) - max(above[key], 0)) for key, n in change
+                )
+        return self.share_with(side, change)
 
     def share_with(self, node: Node, usage: Usage) -> int:
         """The largest part that it has borrowed of any one resource, over its weight."""
@@ -136,3 +162,12 @@ class Book:
             amount * SHARE_SCALE * 1000 // (max(lendable[resource], 1) * node.weight)
             for resource, amount in borrowed.items()
         )
+
+    def _rank(self, cohort: Node) -> None:
+        ranked = self._ranked[cohort]
+        for node in self._stale.pop(cohort, ()):
+            if old := self._shares.pop(node, 0):
+                del ranked[bisect.bisect_left(ranked, (-old, node.name, node.is_queue))]
+            if new := self.share_with(node, ()):
+                self._shares[node] = new
+                bisect.insort(ranked, (-new, node.name, node.is_queue, node))

@@ -25,11 +25,13 @@ def _in_order(trial: Trial) -> Iterator[Holding]:
     strategies = trial.queue.sharing.preemption_strategies
     own = iter(trial.candidates.own)
     while True:
-        rivals = list(_rivals(trial)) if trial.others_could_help else []
+        levels = _levels(trial) if trial.others_could_help else []
         fair = (
             holding
             for strategy in strategies
-            for ours, theirs in rivals
+            for ours, side, cohort in levels
+            for theirs in trial.book.richer_than(ours, cohort, trial.wanted)
+            if theirs is not side
             for holding in _holdings_under(trial, theirs)
             if _evens_out(trial, strategy, holding, ours, theirs)
         )
@@ -39,34 +41,26 @@ def _in_order(trial: Trial) -> Iterator[Holding]:
         yield holding
 
 
-def _rivals(trial: Trial) -> Iterator[tuple[int, Node]]:
-    """From the top of the tree down: our side's share with the job, and each side above that."""
-    book, shares = trial.book, _shares_with_job(trial)
-    levels = list(zip(shares, itertools.pairwise(trial.queue.path), strict=False))
-    for ours, (side, cohort) in reversed(levels):
-        richer = [node for node in book.borrowers(cohort, trial.wanted) if book.share(node) > ours]
-        yield from ((ours, node) for node in _richest_first(trial, richer) if node is not side)
+def _levels(trial: Trial) -> list[tuple[int, Node, Node]]:
+    """From the top of the tree down: our side's share with the job, that side, and its cohort."""
+    return [
+        (_our_share(trial, side), side, cohort)
+        for cohort, side in itertools.pairwise(reversed(trial.queue.path))
+    ]
 
 
 def _holdings_under(trial: Trial, node: Node) -> Iterator[Holding]:
     if node.is_queue:
         for holding in trial.candidates.of(node, trial.candidates.reclaim_limit):
-            if holding not in trial.victims and trial.would_help(holding):
+            if trial.would_help(holding) and not any(holding is taken for taken in trial.victims):
                 yield holding
     else:
-        for child in _richest_first(trial, list(trial.book.borrowers(node, trial.wanted))):
+        for child in trial.book.richer_than(0, node, trial.wanted):
             yield from _holdings_under(trial, child)
 
 
-def _richest_first(trial: Trial, nodes: list[Node]) -> list[Node]:
-    return sorted(nodes, key=lambda node: (-trial.book.share(node), node.name))
-
-
-def _shares_with_job(trial: Trial) -> list[int]:
-    trial.book.add(trial.queue, trial.usage)
-    shares = [trial.book.share(node) for node in trial.queue.path]
-    trial.book.remove(trial.queue, trial.usage)
-    return shares
+def _our_share(trial: Trial, side: Node) -> int:
+    return trial.book.share_after(trial.queue, trial.usage, 1, side)
 
 
 def _evens_out(
@@ -75,15 +69,13 @@ def _evens_out(
     """For a side whose share, with the holding, is above ours."""
     if strategy is FairStrategy.INITIAL_SHARE:
         return True
-    trial.take_out(holding)
-    final = trial.book.share(theirs)
-    trial.put_back(holding)
-    return ours <= final
+    queue = trial.candidates.accounts.tree.queue(holding.queue)
+    return ours <= trial.book.share_after(queue, holding.usage, -1, theirs)
 
 
 def _is_still_fair(trial: Trial, victim: Holding) -> bool:
     level, theirs = trial.candidates.sides(trial.candidates.accounts.tree.queue(victim.queue))
-    ours = _shares_with_job(trial)[level]
+    ours = _our_share(trial, trial.queue.path[level])
     trial.put_back(victim)
     fair = ours < trial.book.share(theirs) and any(
         _evens_out(trial, strategy, victim, ours, theirs)
