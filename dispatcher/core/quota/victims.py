@@ -72,8 +72,11 @@ def _fewest(candidates: Candidates, usage: Usage, height: int | None) -> list[Ho
 def _attempt(trial: Trial, holdings: Iterable[Holding]) -> list[Holding] | None:
     if not trial.take_until_it_fits(holdings):
         return None
-    for victim in trial.victims:
-        reason = _reason(trial.candidates, victim, trial.height)
+    reasons = [_reason(trial.candidates, victim, trial.height) for victim in trial.victims]
+    if trial.height is not None and PreemptionReason.RECLAMATION not in reasons:
+        # Staying within the quota is worth victims only for the right to reclaim.
+        return None
+    for victim, reason in zip(trial.victims, reasons, strict=True):
         if reason is PreemptionReason.WHILE_BORROWING and trial.could_be_reclaimed_for(victim):
             return None
     return trial.victims

@@ -42,6 +42,13 @@ def test_one_large_victim_is_taken_in_place_of_several_small_ones():
     assert desk.submit("high", "q", 4, priority=1).preempted == ["large"]
 
 
+def test_no_victim_is_taken_merely_to_keep_the_queue_from_borrowing():
+    desk = Desk(cohort("all", quota=1), queue("q", 5, "all", preemption=LOWER | RECLAIM))
+    desk.submit_all("q", two=2, one=1).submit("three", "q", 3, priority=1)
+
+    assert sorted(desk.submit("high", "q", 3, priority=2).preempted) == ["one", "two"]
+
+
 def test_nobody_is_preempted_if_the_job_would_still_not_fit():
     desk = Desk(queue("q", 4, preemption=LOWER)).submit("low", "q", 2).submit("top", "q", 2, 9)
     assert desk.submit("high", "q", 3, priority=1).preempted == []
