@@ -23,6 +23,7 @@ log = structlog.get_logger()
 MAX_STRAYS = 500
 CATCH_UP_SECONDS = 600.0
 _VERSION_LIFETIME = 600.0
+_STANDBY_SECONDS = 0.5
 
 
 class Observer:
@@ -57,29 +58,32 @@ class Observer:
 
     def _run(self) -> None:
         while not self._stopped.is_set():
+            pause = self._interval
             try:
-                self._tick()
+                pause = self._tick()
             except BusError:
                 self._probed_at = None
             except Exception:
                 log.exception("observing failed", cluster=self._cluster)
-            self._stopped.wait(self._interval)
+            self._stopped.wait(pause)
         self._unwatch()
 
-    def _tick(self) -> None:
+    def _tick(self) -> float:
+        """Returns the seconds until the next one."""
         seat_seconds = 2 * self._interval + PROBE_TIMEOUT
         if not self._bus.claim_observer(self._cluster, self._worker_id, seat_seconds):
             self._probed_at = None
             self._unwatch()
-            return
+            return min(self._interval, _STANDBY_SECONDS)
         epoch = self._bus.live_epoch()
         if epoch is None:
             self._probed_at = None
-            return
+            return min(self._interval, _STANDBY_SECONDS)
         self._bus.publish(self._cluster, str(epoch), self._probe(epoch))
         if self._watches and self._watches.synced():
             self._catch_up()
             self._report_strays(self._watches, epoch)
+        return self._interval
 
     def _probe(self, epoch: Epoch) -> Probe:
         since = self._probed_at or time.monotonic()
