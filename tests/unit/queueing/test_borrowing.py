@@ -128,7 +128,7 @@ def test_a_contradiction_makes_the_queue_inactive_and_is_named(objects, complain
         ("1.5Gi", 1_610_612_736_000),
         (0.1, 100),
         (16, 16_000),
-        ("8Ei", 2**63 * 1000),
+        ("7Ei", 7 * 2**60 * 1000),
     ],
 )
 def test_a_quota_is_read_as_kubernetes_reads_it(written, thousandths):
