@@ -24,6 +24,8 @@ class Claim:
     recorded: bool = False
     earmark: Usage = ()
     """The part that its victims do not hold, or no longer."""
+    outstanding: Usage = ()
+    """The rest."""
 
     @property
     def usage(self) -> Usage:
@@ -43,6 +45,8 @@ class Accounts:
         self.holdings: dict[str, Holding] = {}
         self.by_queue: defaultdict[str, list[Holding]] = defaultdict(list)
         """Cheapest first."""
+        self.priorities: list[int] = []
+        """Of all holdings, lowest first."""
         self.claims: dict[str, Claim] = {}
         self.doomed: dict[str, Claim] = {}
         """By the UID of each victim that still holds quota."""
@@ -73,6 +77,7 @@ class Accounts:
                 self.doomed[victim.uid] = claim
                 self.later.remove(self.tree.queue(holding.queue), holding.usage)
         claim.earmark = beyond(claim.usage, (each.usage for each in self.awaited(claim)))
+        claim.outstanding = beyond(claim.usage, [claim.earmark])
         node = self.tree.queue(claim.ask.queue)
         self.now.add(node, claim.earmark)
         self.later.add(node, claim.usage)
@@ -91,7 +96,8 @@ class Accounts:
 
     def is_due(self, claim: Claim) -> bool:
         """Whether all of its quota is free."""
-        return self._fits_in_place_of(self.now, claim, claim.earmark)
+        may_be = self.now.fits(self.tree.queue(claim.ask.queue), claim.outstanding)
+        return may_be and self._fits_in_place_of(self.now, claim, claim.earmark)
 
     def is_sound(self, claim: Claim) -> bool:
         """False once the quota that it counted on has been lowered or taken."""
@@ -99,8 +105,6 @@ class Accounts:
 
     def _fits_in_place_of(self, book: Book, claim: Claim, booked: Usage) -> bool:
         node = self.tree.queue(claim.ask.queue)
-        if not book.fits(node, beyond(claim.usage, [booked])):
-            return False
         book.remove(node, booked)
         fits = book.fits(node, claim.usage)
         book.add(node, booked)
@@ -112,10 +116,12 @@ class Accounts:
         if old := self.holdings.pop(uid, None):
             others = self.by_queue[old.queue]
             del others[bisect.bisect_left(others, old.cost, key=_COST)]
+            del self.priorities[bisect.bisect(self.priorities, old.rank.priority) - 1]
             self._book(old, -1)
         if holding:
             self.holdings[uid] = holding
             bisect.insort(self.by_queue[holding.queue], holding, key=_COST)
+            bisect.insort(self.priorities, holding.rank.priority)
             self._book(holding, 1)
         if claim:
             self.claim(claim)

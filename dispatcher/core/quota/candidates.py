@@ -23,8 +23,9 @@ class Candidates:
         self._now = now
         policy, lower = self.queue.settings.preemption, ask.rank.priority - 1
         self.reclaim_limit = self.borrow_limit = NOBODY
-        if self.queue.parent and policy.reclaim_within_cohort != "Never":
-            anyone = policy.reclaim_within_cohort == "Any" and not ask.restrained
+        anyone = policy.reclaim_within_cohort == "Any" and not ask.restrained
+        somebody = anyone or (accounts.priorities and accounts.priorities[0] <= lower)
+        if self.queue.parent and policy.reclaim_within_cohort != "Never" and somebody:
             self.reclaim_limit = math.inf if anyone else lower
             borrowing = policy.borrow_within_cohort
             if borrowing.policy != "Never" and not self.queue.fair:

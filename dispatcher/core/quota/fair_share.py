@@ -10,6 +10,9 @@ from dispatcher.core.quota.tree import Node
 from dispatcher.core.quota.trial import Trial
 from dispatcher.core.quota.usage import Usage
 
+# How many candidates one strategy may turn down before the next has its say.
+_PATIENCE = 16
+
 
 def fair_victims(candidates: Candidates, usage: Usage) -> list[Holding] | None:
     with Trial(candidates, usage) as trial:
@@ -22,23 +25,28 @@ def fair_victims(candidates: Candidates, usage: Usage) -> list[Holding] | None:
 
 def _in_order(trial: Trial) -> Iterator[Holding]:
     """Each is chosen by the shares as they are once the one before it has been taken."""
-    strategies = trial.queue.sharing.preemption_strategies
     own = iter(trial.candidates.own)
-    while True:
-        levels = _levels(trial) if trial.others_could_help else []
-        fair = (
-            holding
-            for strategy in strategies
+    while holding := _next_rival(trial) or next(own, None):
+        yield holding
+
+
+def _next_rival(trial: Trial) -> Holding | None:
+    if not trial.others_could_help:
+        return None
+    strategies, levels = trial.queue.sharing.preemption_strategies, _levels(trial)
+    for strategy in strategies:
+        rivals = (
+            (holding, ours, theirs)
             for ours, side, cohort in levels
             for theirs in trial.book.richer_than(ours, cohort, trial.wanted)
             if theirs is not side
             for holding in _holdings_under(trial, theirs)
-            if _evens_out(trial, strategy, holding, ours, theirs)
         )
-        holding = next(fair, None) or next(own, None)
-        if holding is None:
-            return
-        yield holding
+        most = None if strategy is strategies[-1] else _PATIENCE
+        for rival in itertools.islice(rivals, most):
+            if _evens_out(trial, strategy, *rival):
+                return rival[0]
+    return None
 
 
 def _levels(trial: Trial) -> list[tuple[int, Node, Node]]:

@@ -174,7 +174,7 @@ class Ledger:
             if accounts.is_due(claim):
                 self._unclaim(claim)
                 self._grant(claim.ask, claim.choice, now)
-            elif accounts.awaited(claim) or accounts.is_sound(claim):
+            elif claim.outstanding or accounts.awaited(claim) or accounts.is_sound(claim):
                 continue
             else:
                 self._unclaim(claim)
