@@ -32,6 +32,7 @@ soak: setup
 
 bench: setup
 	$(BIN)/pytest -q -s tests/benchmarks
+	$(BIN)/python -m tests.benchmarks.queue_core
 
 setup: $(UV)
 	@$(UV) sync --locked --quiet --compile-bytecode
