@@ -92,6 +92,13 @@ class Dispatcher:
 
     def _step(self) -> float:
         election = self._election
+        if self._term and (stall := self._term.stalled()):
+            log.error("stepping down", reason=stall)
+            self._follow(None)
+            with contextlib.suppress(ExplainedError):
+                election.resign()
+            return self._settings.leader_seconds
+        election.leader_problem = (self._term.blind() if self._term else None) or ""
         try:
             pause, self._manager_problem = election.step(), None
         except KubeError as error:

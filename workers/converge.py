@@ -86,15 +86,18 @@ def _report(assignment: Assignment, finding: Finding, message: str = "", **field
 
 
 def _sweep(assignment: Assignment, sweep: Sweep, cluster: KubeApi) -> Report:
-    try:
-        for stray in sweep.strays:
-            metadata = {"namespace": stray.owner.namespace, "name": stray.name, "uid": stray.uid}
+    refusal = None
+    for stray in sweep.strays:
+        metadata = {"namespace": stray.owner.namespace, "name": stray.name, "uid": stray.uid}
+        try:
             # A conflict means that the name has passed to another object.
             with contextlib.suppress(ConflictError):
                 cluster.delete(OWNED_RESOURCES[stray.kind], {"metadata": metadata})
-    except KubeError as error:
-        return failure_report(assignment, str(error))
-    return _report(assignment, Finding.CLEAN)
+        except RejectedError as error:
+            refusal = str(error)
+        except KubeError as error:
+            return failure_report(assignment, str(error))
+    return failure_report(assignment, refusal) if refusal else _report(assignment, Finding.CLEAN)
 
 
 class _ObstacleError(Exception):
@@ -157,7 +160,7 @@ class Convergence:
         if not (state.ending or state.lease_expired or state.outcome):
             copy = self._resizer.resized(copy) if self._resizer else copy
             state = self._kind.read(self._renew_lease(self._unsuspend(copy)))
-        if (state.pods_ready or state.outcome) and not self._released:
+        if (state.pods_ready or state.all_have_run or state.outcome) and not self._released:
             # A booking counts on top of its running pods, and would crowd out other requests.
             # A failure here must not hide the copy's state; the report stays unsettled instead.
             with contextlib.suppress(KubeError):

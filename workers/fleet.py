@@ -122,6 +122,8 @@ class Fleet:
     def _follow_manager(self) -> None:
         self._registrations.synced.wait()
         self._secrets.synced.wait()
+        if unknown := set(self._only) - {known.name for known in self._registrations.values()}:
+            log.warning("not registered, so not served until they are", clusters=sorted(unknown))
         while self._changed.wait():
             self._changed.clear()
             with self._lock:

@@ -44,6 +44,11 @@ class Link:
             self._client = open_stored_client(registration, secret_data, plugins)
         except ExplainedError as error:
             self._problem = str(error)
+        except Exception as error:
+            # Whatever one Secret holds, the other clusters must be served. Its text may be secret.
+            self._problem = (
+                f"Secret {registration.secret_name} is unusable ({type(error).__name__})."
+            )
 
     def client(self, *, probe: bool = False) -> KubeClient:
         """The client, once it is known to lead to the registered cluster."""

@@ -93,7 +93,7 @@ class Observer:
             if failure := watches.failure():
                 health, message = watch_health(*failure)
             elif watches.synced():
-                objects = len(watches.objects())
+                objects = watches.count()
         except ExplainedError as error:
             health, message = _health_of(error), str(error)
             if health in (Health.BAD_KUBECONFIG, Health.WRONG_CLUSTER):
@@ -134,7 +134,7 @@ class Observer:
             self._caught_up_at = time.monotonic()
 
     def _report_strays(self, watches: Watches, epoch: Epoch) -> None:
-        objects = watches.objects()
+        objects = watches.undeleted()
         uids = sorted({obj.owner.workload_uid for obj in objects})
         ordered = self._bus.ordered_serials(self._cluster, str(epoch), uids)
         strays = [obj for obj in objects if ordered.get(obj.owner.workload_uid) != obj.owner.serial]

@@ -24,6 +24,7 @@ _WATCH_SECONDS = 20
 @dataclass(frozen=True)
 class Sighting:
     ref: Stray
+    deleting: bool
     news: object
     """What a report could be made of; None while the object is just as we created it."""
 
@@ -62,8 +63,12 @@ class Watches:
         failures = ((informer.resource, informer.failure) for informer in self._informers)
         return next(((resource, error) for resource, error in failures if error), None)
 
-    def objects(self) -> list[Stray]:
-        return [sighting.ref for informer in self._informers for sighting in informer.values()]
+    def count(self) -> int:
+        return sum(len(informer.values()) for informer in self._informers)
+
+    def undeleted(self) -> list[Stray]:
+        sightings = (sighting for informer in self._informers for sighting in informer.values())
+        return [sighting.ref for sighting in sightings if not sighting.deleting]
 
     def _request_changed(self, _: Key, old: Sighting | None, new: Sighting | None) -> None:
         if new is None or (old.news if old else None) != new.news:
@@ -94,7 +99,7 @@ def _sighting(resource: Resource, news: object, obj: Obj) -> Sighting | None:
     if owner is None:
         return None
     stray = Stray(kind=resource.full_name, name=metadata["name"], uid=metadata["uid"], owner=owner)
-    return Sighting(stray, news)
+    return Sighting(stray, is_deleting(obj), news)
 
 
 def _request(obj: Obj) -> Sighting | None:

@@ -71,6 +71,8 @@ class CopyState:
     """For a kind with one pod set: the most pods that it will have from now on, at this size."""
     done: int = 0
     """Completions that need no further pod."""
+    all_have_run: bool = False
+    """As many pods are ready or done as it runs at once, so the whole gang has had its room."""
     resizes: int = 0
     """The number of the last size that it was given."""
 

@@ -129,6 +129,7 @@ class BatchJob:
             pods_wanted(spec, status),
             status.get("active", 0) + status.get("terminating", 0),
         )
+        done = pods_done(spec, status)
         resizes = annotations_of(job).get(names.RESIZES_ANNOTATION, "")
         return CopyState(
             uid=job["metadata"]["uid"],
@@ -140,7 +141,8 @@ class BatchJob:
             lease_expired=lease_expired,
             status={name: status[name] for name in _MIRRORED_FIELDS if name in status},
             pods_needed=max(wanted, live) if started else None,
-            done=pods_done(spec, status),
+            done=done,
+            all_have_run=started and status.get("ready", 0) + done >= size_of(spec).pods(),
             resizes=int(resizes) if resizes.isdecimal() else 0,
         )
 

@@ -45,7 +45,9 @@ def pods_done(spec: Obj, status: Obj) -> int:
     if spec.get("completionMode") != "Indexed":
         return int(status.get("succeeded", 0)) + uncounted
     # After a shrink the status can still list indexes that the Job no longer has.
-    ended = (status.get(name) for name in ("completedIndexes", "failedIndexes"))
+    ended = [status.get(name) for name in ("completedIndexes", "failedIndexes")]
+    if not any(ended):
+        return int(min(status.get("succeeded", 0), spec["completions"]))
     return sum(len(part) for each in ended for part in _ranges(each, spec["completions"]))
 
 

@@ -15,6 +15,7 @@ import urllib3
 from kubernetes.client import Configuration
 from kubernetes.client.rest import RESTClientObject
 
+from cluster_adapters.errors import ExplainedError
 from cluster_adapters.kube.credentials import TokenSource, tls_context
 from cluster_adapters.kube.errors import (
     ApiError,
@@ -46,7 +47,12 @@ class KubeClient:
         self._timeout = timeout
         self._agent = agent
         self._tokens = TokenSource(config)
-        self._pool = _connection_pool(config)
+        try:
+            self._pool = _connection_pool(config)
+        except ValueError:
+            raise ExplainedError(
+                f"{config.source}: server or proxy-url is not a URL. Write it like https://HOST:443."
+            ) from None
         self._throttled_until = 0.0
 
     def get(self, resource: Resource, namespace: str, name: str) -> Obj | None:

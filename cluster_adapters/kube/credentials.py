@@ -27,7 +27,7 @@ def tls_context(config: Kubeconfig) -> ssl.SSLContext:
     try:
         authority = config.cluster.get(field)
         context = ssl.create_default_context(
-            cadata=base64.b64decode(authority).decode() if authority else None
+            cadata=base64.b64decode(authority).decode("ascii", "ignore") if authority else None
         )
         # Many cluster CAs lack extensions that Python 3.13 demands and Go does not.
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT

@@ -39,6 +39,7 @@ _PLUGIN_VARIABLES = {
 }
 # Flags that make kubelogin read a file of the host, or send its identity to another server.
 _PLUGIN_FLAG_WORDS = ("file", "dir", "certificate", "authority-host", "kubeconfig")
+_AKS_SERVER_ID = "6dae42f8-4368-4678-94ff-3960e28e3630"
 
 
 class _Fields(BaseModel):
@@ -177,6 +178,12 @@ def _vet_kubelogin(plugin: Obj, source: str) -> None:
     words = [word for argument in plugin.get("args") or [] for word in argument.split("=", 1)]
     if words[:1] != ["get-token"]:
         raise ExplainedError(f"{source}: exec.args: kubelogin may only be asked to get-token.")
+    audiences = {value for flag, value in itertools.pairwise(words) if flag == "--server-id"}
+    if audiences - {_AKS_SERVER_ID}:
+        raise ExplainedError(
+            f"{source}: exec.args: --server-id must be {_AKS_SERVER_ID}, so that the token is good "
+            "for AKS alone. Use the kubeconfig from `az aks get-credentials`."
+        )
     modes = [value for flag, value in itertools.pairwise(words) if flag in ("-l", "--login")]
     modes += [v["value"] for v in plugin.get("env") or [] if v["name"] == "AAD_LOGIN_METHOD"]
     if (mode := modes[-1] if modes else "devicecode") in ("devicecode", "interactive"):

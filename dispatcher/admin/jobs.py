@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from cluster_adapters.errors import ExplainedError
 from cluster_adapters.kinds.base import JobKind
 from cluster_adapters.kinds.registry import KINDS
-from cluster_adapters.kube.objects import Obj
+from cluster_adapters.kube.objects import Obj, key_of
 from dispatcher.admin.manager import Manager
 from dispatcher.admin.waiting import eventually
 from dispatcher.api.workload import Workload
 from dispatcher.controllers.caches import is_addressed, workload_key
+from dispatcher.core.eviction import CANCELLED
+from dispatcher.core.intake import unfit
 
 # A job that was submitted a moment ago is about to get its Workload.
 _WORKLOAD_SECONDS = 3.0
@@ -57,7 +59,14 @@ def cancel(manager: Manager, found: NamedJob, seconds: float) -> str:
         return "had not been queued yet, and was deleted"
     manager.client.delete(Workload.resource, {"metadata": workload.metadata.to_json()})
     if eventually(lambda: not manager.client.get(Workload.resource, *workload.key), seconds):
-        return "cancelled"
+        shown = manager.client.get(kind.resource, *key_of(job))
+        outcome = kind.read(shown).outcome if shown else None
+        finished = outcome and outcome.reason != CANCELLED.reason
+        return (
+            f"finished before it could be stopped ({outcome.reason})"
+            if outcome and finished
+            else "cancelled"
+        )
     return "is being cancelled; `roadstead get workloads` shows what that waits for"
 
 
@@ -65,6 +74,8 @@ def set_active(manager: Manager, found: NamedJob, active: bool) -> None:
     workload = found.require_workload()
     if workload.status.result:
         raise ExplainedError(f"{workload.spec.job_ref.name} is over ({workload.status.reason}).")
+    if cause := unfit(found.kind, found.job):
+        raise ExplainedError(cause.message)
     manager.client.patch(Workload.resource, *workload.key, {"spec": {"active": active}})
 
 

@@ -27,6 +27,8 @@ _UNSUPPORTED = {
     "ResourceFlavor": ("topologyName",),
     "ClusterQueue": ("admissionScope", "concurrentAdmissionPolicy"),
     "LocalQueue": ("fairSharing",),
+    "AdmissionCheck": ("retryDelayMinutes",),
+    "MultiKueueConfig": ("quotaManagement",),
     "ProvisioningRequestConfig": ("podSetUpdates", "podSetMergePolicy"),
 }
 
@@ -102,6 +104,14 @@ def _modernize(origin: Manifest, spec: Obj) -> None:
             fungibility[name] = "MayStopSearch"
 
 
+def _refuse_unknown(origin: Manifest, path: str, fields: Obj, known: list[str]) -> None:
+    """For the parts that are folded away, which no schema will see."""
+    if unknown := sorted(fields.keys() - set(known)):
+        meant = closest(unknown[0], known)
+        advice = f"Did you mean {meant}?" if meant else f"It has only {', '.join(known)}."
+        raise origin.error(f"{path}.{unknown[0]}: there is no such field. {advice}")
+
+
 def _fold_in_checks(
     queue: Translation, spec: Obj, checks: dict[tuple[str, str], Translation]
 ) -> None:
@@ -114,13 +124,20 @@ def _fold_in_checks(
         checks[kind, name].notes.append(f"folded into GlobalQueue {queue.origin.name}")
         return checks[kind, name]
 
-    rules = (spec.pop("admissionChecksStrategy", None) or {}).get("admissionChecks") or []
+    strategy = spec.pop("admissionChecksStrategy", None) or {}
+    _refuse_unknown(queue.origin, "spec.admissionChecksStrategy", strategy, ["admissionChecks"])
+    rules = strategy.get("admissionChecks") or []
+    for rule in rules:
+        where = "spec.admissionChecksStrategy.admissionChecks[]"
+        _refuse_unknown(queue.origin, where, rule, ["name", "onFlavors"])
     if any(rule.get("onFlavors") for rule in rules):
         queue.notes.append("onFlavors is ignored: the checks apply to every flavor")
     for name in dict.fromkeys(
         [*(spec.pop("admissionChecks", None) or []), *(r["name"] for r in rules)]
     ):
-        check = referenced("AdmissionCheck", name).origin
+        folded = referenced("AdmissionCheck", name)
+        check = folded.origin
+        _refuse_unknown(check, "spec", _supported_spec(folded), ["controllerName", "parameters"])
         controller, dispatch = check.obj["spec"]["controllerName"], spec.setdefault("dispatch", {})
         if controller == f"{GROUP}/provisioning-request":
             if "provisioning" in dispatch:
@@ -132,6 +149,7 @@ def _fold_in_checks(
             provisioning["className"] = provisioning.pop("provisioningClassName")
         elif controller == f"{GROUP}/multikueue":
             config = referenced("MultiKueueConfig", check.obj["spec"]["parameters"]["name"])
+            _refuse_unknown(config.origin, "spec", _supported_spec(config), ["clusters"])
             dispatch["clusters"] = config.origin.obj["spec"]["clusters"]
         else:
             raise check.error(

@@ -7,11 +7,15 @@ from typing import TypeVar
 from cluster_adapters.errors import ExplainedError
 from cluster_adapters.identity import cluster_uid
 from cluster_adapters.kube.client import KubeClient
-from cluster_adapters.kube.objects import Obj, parse_time
+from cluster_adapters.kube.objects import Obj, annotations_of, parse_time
 from cluster_adapters.kube.resources import LEASES
 from dispatcher.api.base import API_VERSION, ApiObject
 from dispatcher.api.crds import API_TYPES
-from dispatcher.controllers.election import BUS_PROBLEM_ANNOTATION, LEASE_NAME
+from dispatcher.controllers.election import (
+    BUS_PROBLEM_ANNOTATION,
+    LEADER_PROBLEM_ANNOTATION,
+    LEASE_NAME,
+)
 from workers.settings import Settings
 
 A = TypeVar("A", bound=ApiObject)
@@ -51,5 +55,10 @@ class Manager:
         if lease and spec.get("holderIdentity"):
             expiry = parse_time(spec["renewTime"]) + spec["leaseDurationSeconds"]
             if now < expiry + _LEASE_SLACK:
-                return lease["metadata"].get("annotations", {}).get(BUS_PROBLEM_ANNOTATION) or None
+                notes = annotations_of(lease)
+                return (
+                    notes.get(BUS_PROBLEM_ANNOTATION)
+                    or notes.get(LEADER_PROBLEM_ANNOTATION)
+                    or None
+                )
         return "No dispatcher is running. Start one with `roadstead dispatcher`."

@@ -19,12 +19,23 @@ from dispatcher.core import intake, queueing
 
 DEFAULT_QUEUE = "default"
 
+# For any other cause the job is taken, and waits while an administrator mends the queue.
+_MISTAKES = (
+    "UnknownQueue",
+    "UnknownPriorityClass",
+    "ExceedsQuota",
+    "ResourceNotCovered",
+    "InvalidJob",
+)
+
 
 @dataclass(frozen=True)
 class Submission:
     kind: JobKind
     manifest: Manifest
     queue: str
+    warning: str = ""
+    """Why it will wait until someone acts."""
 
 
 def prepare(
@@ -108,6 +119,8 @@ def _checked(client: KubeClient, caches: Snapshot, kind: JobKind, manifest: Mani
         intake.spec_for(kind, job, queue, defaults), facts
     )
     # Someone who may not read the queues gets the dispatcher's verdict instead, on the Workload.
-    if isinstance(verdict, Cause) and not caches.incomplete:
+    if not isinstance(verdict, Cause) or caches.incomplete:
+        return Submission(kind, manifest, queue)
+    if verdict.reason in _MISTAKES:
         raise manifest.error(verdict.message)
-    return Submission(kind, manifest, queue)
+    return Submission(kind, manifest, queue, verdict.message)

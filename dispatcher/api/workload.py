@@ -45,12 +45,15 @@ class PodSet(Model):
 
 
 class WorkloadSpec(Model):
-    """Derived from the job, except for `active`."""
+    """Derived from the job, except for `active` and `priority`."""
 
     job_ref: JobRef = Field(json_schema_extra=rule("self == oldSelf", "jobRef is immutable"))
     queue_name: str = ""
     """The LocalQueue."""
     priority: int = 0
+    """May be edited. It follows `classPriority` whenever that changes."""
+    class_priority: int | None = None
+    """That of the job's priority class, when the class was last seen."""
     submitted_at: Time
     submit_order: int = 0
     """Orders jobs that were submitted within one second."""
@@ -239,6 +242,8 @@ class WorkloadStatus(Model):
     flavors_out_of_stock: list[str] | None = None
     """The choices of flavors that no cluster could provide, the latest last."""
     pods_ready_deadline: Time | None = None
+    pods_done: int | None = None
+    """When that deadline was set. If more are done by then, it is put off."""
     failed_starts: int = 0
     last_eviction: Cause | None = None
     """Why the last attempt ended."""

@@ -20,6 +20,7 @@ log = structlog.get_logger()
 LEASE_NAME = "roadstead-dispatcher"
 EPOCH_ANNOTATION = f"{GROUP}/epoch"
 BUS_PROBLEM_ANNOTATION = f"{GROUP}/bus-problem"
+LEADER_PROBLEM_ANNOTATION = f"{GROUP}/leader-problem"
 
 RENEWALS_PER_LEASE = 5
 
@@ -55,6 +56,8 @@ class Election:
     ) -> None:
         self.epoch: Epoch | None = None
         self.bus_problem = ""
+        self.leader_problem = ""
+        """Shown on the Lease, like the bus's, so that the commands can tell why nothing moves."""
         self.term: int | None = None
         """Set while this process leads, or has not yet learnt that it does not."""
         self._manager = manager
@@ -153,7 +156,11 @@ class Election:
         metadata: Obj = (
             lease["metadata"] if lease else {"namespace": self._namespace, "name": LEASE_NAME}
         )
-        notes = {EPOCH_ANNOTATION: str(epoch or ""), BUS_PROBLEM_ANNOTATION: self.bus_problem}
+        notes = {
+            EPOCH_ANNOTATION: str(epoch or ""),
+            BUS_PROBLEM_ANNOTATION: self.bus_problem,
+            LEADER_PROBLEM_ANNOTATION: self.leader_problem,
+        }
         body = {
             "apiVersion": LEASES.api_version,
             "kind": LEASES.kind,

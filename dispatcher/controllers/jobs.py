@@ -57,6 +57,8 @@ class Jobs:
             return workload
         spec = spec_for(kind, job, queue, defaults)
         spec.active, spec.submit_order = old.active, old.submit_order
+        if spec.class_priority in (None, old.class_priority):
+            spec.priority, spec.class_priority = old.priority, old.class_priority
         if workload.status.admission:
             spec.queue_name = old.queue_name
         finalizers = list(dict.fromkeys([*workload.metadata.finalizers, names.FINALIZER]))

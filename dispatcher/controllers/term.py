@@ -72,11 +72,16 @@ class Term:
         for queue in self._queues.values():
             queue.join(deadline)
 
-    def unready(self) -> str | None:
+    def blind(self) -> str | None:
         for informer in self._informers:
             if informer.failure:
-                return f"cannot watch {informer.resource.full_name}: {informer.failure}"
-        return None if self._begun.is_set() else "still reading the manager"
+                return (
+                    f"The dispatcher cannot watch {informer.resource.full_name}: {informer.failure}"
+                )
+        return None
+
+    def unready(self) -> str | None:
+        return self.blind() or (None if self._begun.is_set() else "still reading the manager")
 
     def stalled(self) -> str | None:
         if not self._thread.is_alive() and not self._stopped.is_set():

@@ -58,6 +58,7 @@ def spec_for(kind: JobKind, job: Obj, queue: str, defaults: Defaults) -> Workloa
     metadata, pod_sets = job["metadata"], completed_pod_sets(kind, job, defaults)
     narrowed = annotations_of(job).get(names.CLUSTERS_ANNOTATION, "").replace(",", " ").split()
     sizing = _sizing(kind, job)
+    priority = _priority(job, pod_sets, defaults)
     return WorkloadSpec(
         job_ref=JobRef(
             api_version=kind.resource.api_version,
@@ -66,7 +67,8 @@ def spec_for(kind: JobKind, job: Obj, queue: str, defaults: Defaults) -> Workloa
             uid=metadata["uid"],
         ),
         queue_name=queue,
-        priority=_priority(job, pod_sets, defaults),
+        priority=priority or 0,
+        class_priority=priority,
         submitted_at=metadata["creationTimestamp"],
         submit_order=int(metadata.get("resourceVersion") or 0),
         pod_sets=[_summary(pods, sizing) for pods in pod_sets],
@@ -151,11 +153,14 @@ def unknown_priority_class(job: Obj, defaults: Defaults) -> Cause | None:
     )
 
 
-def _priority(job: Obj, pod_sets: list[Pods], defaults: Defaults) -> int:
+def _priority(job: Obj, pod_sets: list[Pods], defaults: Defaults) -> int | None:
+    """None if the job names a class that does not exist."""
     if name := labels_of(job).get(names.PRIORITY_CLASS_LABEL):
-        return defaults.workload_priorities.get(name, 0)
+        return defaults.workload_priorities.get(name)
     named = (pods.template["spec"].get("priorityClassName") for pods in pod_sets)
-    return defaults.pod_priorities.get(next(filter(None, named), DEFAULT_PRIORITY_CLASS), 0)
+    if name := next(filter(None, named), None):
+        return defaults.pod_priorities.get(name)
+    return defaults.pod_priorities.get(DEFAULT_PRIORITY_CLASS, 0)
 
 
 def _summary(pods: Pods, sizing: Sizing | None) -> PodSet:

@@ -21,6 +21,7 @@ _MISHAP_REASONS = ("FailedToCreatePods", "FailedToBookCapacity", "RequestDeleted
 _AUTOSCALER_PATIENCE = 60.0
 _WORKER_PATIENCE = 10.0
 _PREPARE_PATIENCE = 30.0
+_EMPTY_RACE_PATIENCE = 120.0
 _ROUTINE_NEWS = 5.0
 
 _NO_AUTOSCALER = (
@@ -54,12 +55,9 @@ def race(draft: Draft) -> None:
         _commit(draft, prepared)
         return
     _prepare_first_provisioned(draft, lanes)
-    if (
-        lanes
-        and len(lanes) == len(clusters)
-        and all(lane.state is LaneState.FAILED for lane in lanes)
-    ):
-        message = f"Every cluster failed. {_standings(lanes)}"
+    taking_part = {lane.state for lane in lanes} - {LaneState.SAT_OUT}
+    if len(lanes) == len(clusters) and taking_part == {LaneState.FAILED}:
+        message = f"Every cluster in the race failed. {_standings(lanes)}"
         evict(draft, Cause(reason="ProvisioningFailed", message=message), failed_start=True)
     elif draft.due(_deadline(draft, lanes)):
         _time_out(draft, lanes)
@@ -198,17 +196,24 @@ def _commit(draft: Draft, winner: Lane) -> None:
 
 def _deadline(draft: Draft, lanes: list[Lane]) -> float:
     """Not before the clusters could be heard, and not while a copy is just being prepared."""
-    timeout = (draft.status.raced_at or 0) + draft.dispatch.provisioning.timeout
+    timeout = (draft.status.raced_at or 0) + _timeout(draft, lanes)
     preparing = any(lane.order is Verb.PREPARE for lane in lanes)
     unheard = any(lane.order in _ASKING and not draft.heard(lane) for lane in lanes)
     earliest = draft.facts.listening_since + _WORKER_PATIENCE if unheard else 0
     return max(timeout, earliest) + (_PREPARE_PATIENCE if preparing else 0)
 
 
+def _timeout(draft: Draft, lanes: list[Lane]) -> float:
+    """A race that every cluster sits out keeps the quota from others for no gain."""
+    timeout = draft.dispatch.provisioning.timeout
+    empty = {lane.state for lane in lanes} == {LaneState.SAT_OUT}
+    return min(timeout, _EMPTY_RACE_PATIENCE) if empty else timeout
+
+
 def _time_out(draft: Draft, lanes: list[Lane]) -> None:
     unanswered = bool(lanes) and all(lane.state is LaneState.NO_AUTOSCALER for lane in lanes)
     _note_stock_out(draft, lanes)
-    timeout = format_duration(draft.dispatch.provisioning.timeout)
+    timeout = format_duration(_timeout(draft, lanes))
     message = f"No cluster provisioned within {timeout}. {_standings(lanes)}".strip()
     evict(
         draft,

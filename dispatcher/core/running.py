@@ -61,10 +61,14 @@ def _running_on(lane: Lane) -> Cause:
 def _pods_are_ready(draft: Draft, lane: Lane) -> None:
     status = draft.status
     if status.pods_ready_deadline is not None:
-        status.pods_ready_deadline = None
+        status.pods_ready_deadline = status.pods_done = None
         draft.write_within(1.0)
-    if status.phase is Phase.ADMITTED:
-        status.failed_starts = 0
+    _note_running(draft, lane)
+
+
+def _note_running(draft: Draft, lane: Lane) -> None:
+    if draft.status.phase is Phase.ADMITTED:
+        draft.status.failed_starts = 0
         draft.move(Phase.RUNNING, _running_on(lane))
 
 
@@ -72,9 +76,17 @@ def _await_pods(draft: Draft, lane: Lane, heard: Heard) -> None:
     status, timeout = draft.status, draft.dispatch.pods_ready_timeout
     detail = f" ({heard.report.message})" if heard.report.message else ""
     within = min(_UNREADY_NEWS, timeout / 4)
+    copy = heard.report.copy_state
+    done = copy.done if copy else 0
+    if copy and copy.all_have_run:
+        _note_running(draft, lane)
     if status.pods_ready_deadline is None:
-        status.pods_ready_deadline = heard.since + timeout
+        status.pods_ready_deadline, status.pods_done = heard.since + timeout, done
         draft.write_within(within)
+    if draft.now >= status.pods_ready_deadline and done > (status.pods_done or 0):
+        # A job of many short pods always has some that are just starting.
+        status.pods_ready_deadline, status.pods_done = draft.now + timeout, done
+        draft.write_within(0)
     message = f"Not all pods are ready on {lane.name}{detail}."
     draft.explain(Cause(reason="WaitingForPods", message=message), within)
     if not draft.due(status.pods_ready_deadline):

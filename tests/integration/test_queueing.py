@@ -6,7 +6,8 @@ from cluster_adapters import names
 from cluster_adapters.errors import ExplainedError
 from cluster_adapters.kube.resources import PODS, PROVISIONING_REQUESTS
 from cluster_adapters.pods import is_live
-from dispatcher.api.queues import Cohort, GlobalQueue, LocalQueue
+from dispatcher.api.queues import Cohort, GlobalQueue, LocalQueue, WorkloadPriorityClass
+from dispatcher.api.workload import Workload
 from tests.support.quotas import LOWER, cohort_manifest, queue_manifest
 from tests.support.sharing import add_priority, cpu_job, cpu_queue, local_queue, pods_of, team_in
 from tests.support.team import EAST, OUT_OF_STOCK, WEST, until
@@ -226,3 +227,24 @@ def test_a_misspelt_field_is_answered_with_the_right_one(team):
         team.apply(
             {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "c"}, "binarydata": {}}
         )
+
+
+def test_an_edited_priority_stands_until_the_class_changes_and_outlives_the_class(team):
+    def priority_class(value):
+        head = {"apiVersion": "roadstead.io/v1alpha1", "kind": "WorkloadPriorityClass"}
+        return head | {"metadata": {"name": team.namespace}, "value": value}
+
+    team.queue(spec={"stopPolicy": "Hold"})
+    team.apply(priority_class(5))
+    job = team.job()
+    job["metadata"]["labels"]["kueue.x-k8s.io/priority-class"] = team.namespace
+    team.submit(job)
+    team.wait(reason="QueueStopped")
+    team.client.patch(Workload.resource, *team.workload().key, {"spec": {"priority": 70}})
+
+    kind = WorkloadPriorityClass.resource
+    team.client.delete(kind, team.client.get(kind, "", team.namespace))
+    team.wait(reason="UnknownPriorityClass")
+    assert team.workload().spec.priority == 70
+    team.apply(priority_class(9))
+    until(lambda: team.workload().spec.priority == 9, "the class's new value")

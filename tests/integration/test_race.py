@@ -69,7 +69,7 @@ def test_the_flavors_selector_and_toleration_reach_template_and_copy_alike(team)
 def test_a_node_selector_that_contradicts_the_only_flavor_makes_no_request(team):
     team.queue(pool="gpu")
     history = team.history
-    team.create_by_hand(team.job(pod_spec={"nodeSelector": {"agentpool": "other"}}))
+    team.submit(team.job(pod_spec={"nodeSelector": {"agentpool": "other"}}))
 
     status = team.wait(phase="Pending", reason="NoMatchingFlavor")
     assert "has agentpool=gpu, but the job's nodeSelector asks for other" in status.message

@@ -9,6 +9,8 @@ from cluster_adapters.errors import ExplainedError
 from cluster_adapters.kube import credentials
 from cluster_adapters.kube.errors import UnauthorizedError
 from cluster_adapters.kube.kubeconfig import Kubeconfig, find_kubeconfig, parse_stored_kubeconfig
+from workers.link import BadKubeconfigError, Link
+from workers.registry import Registration
 
 SERVER = {"server": "https://127.0.0.1:1"}
 KUBELOGIN = {"command": "kubelogin", "args": ["get-token", "--login", "workloadidentity"]}
@@ -77,6 +79,14 @@ def test_an_allowed_plugin_may_be_stored():
             "convert-kubeconfig",
         ),
         ({"user": {"exec": KUBELOGIN | {"args": ["get-token"]}}}, "prompts"),
+        (
+            {
+                "user": {
+                    "exec": KUBELOGIN | {"args": ["get-token", "-l", "msi", "--server-id=vault"]}
+                }
+            },
+            "good for AKS alone",
+        ),
         ({"user": {"tokenFile": "x"}}, "tokenFile is not allowed"),
         ({"user": {"client-key": "x"}}, "client-key is not allowed"),
         ({"user": {"auth-provider": {"name": "gcp"}}}, "auth-provider is not allowed"),
@@ -96,6 +106,21 @@ def test_a_stored_kubeconfig_gains_nothing_on_the_host(sections, message):
 def test_a_broken_certificate_is_named():
     with pytest.raises(ExplainedError, match="certificate-authority-data must be base64 of PEM"):
         credentials.tls_context(stored(cluster={"certificate-authority-data": "AAAA"}))
+
+
+@pytest.mark.parametrize(
+    "cluster",
+    [
+        {"proxy-url": "http://proxy:port"},
+        {"server": "https://[10.0.0.1]:6443"},
+        {"certificate-authority-data": base64.b64encode("# é".encode()).decode()},
+    ],
+)
+def test_a_kubeconfig_that_cannot_be_opened_is_that_clusters_problem_alone(cluster):
+    data = {"key": base64.b64encode(json.dumps(document(cluster=cluster)).encode()).decode()}
+    link = Link(Registration("name", "uid", "s", "key"), data, [], "manager")
+    with pytest.raises(BadKubeconfigError, match=r"Secret s: .*(not a URL|base64 of PEM)"):
+        link.client()
 
 
 def plugin_tokens(program):

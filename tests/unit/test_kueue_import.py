@@ -72,6 +72,10 @@ def test_a_check_that_no_queue_uses_is_said_to_be_skipped():
             "cannot ask controller",
         ),
         ([kueue("ClusterQueue", "q", admissionChecks=7)], "not in the shape"),
+        (
+            [kueue("ClusterQueue", "q", admissionChecksStrategy={"admissionCheks": []})],
+            "Did you mean admissionChecks",
+        ),
         ([kueue("LocalQueue", "q", "v1alpha1")], "apiVersion must be"),
     ],
 )

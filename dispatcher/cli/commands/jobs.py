@@ -52,7 +52,7 @@ def submit(
     from dispatcher.admin.manifests import read_manifests
     from dispatcher.admin.submit import create, prepare
     from dispatcher.cli.live import follow, warn_if_unattended
-    from dispatcher.cli.output import say
+    from dispatcher.cli.output import note, say
 
     seconds, manifests = seconds_of(timeout) if timeout else None, read_manifests(files)
     manager = TARGET.connect()
@@ -64,6 +64,8 @@ def submit(
         done = "would be submitted" if dry_run else "submitted"
         home = job["metadata"]["namespace"]
         say(f"{job['kind']} {home}/{name} {done} to queue {submission.queue}.")
+        if submission.warning:
+            note(f"{name} cannot be admitted for now. {submission.warning}", "yellow")
         created.append((submission.kind, job))
     if wait and not dry_run:
         raise typer.Exit(0 if follow(manager, created, seconds) else 1)
