@@ -1,9 +1,11 @@
 """Safeguards, each as the change to production code that takes it out."""
 
+import dataclasses
+
 from cluster_adapters.provisioning import Answer, Progress
 from dispatcher.api.workload import Workload
+from dispatcher.core import standing
 from dispatcher.core.draft import Draft
-from dispatcher.core.quota.accounts import Accounts
 from workers.bus import Epoch
 from workers.converge import Convergence
 from workers.growth import Resizer
@@ -46,7 +48,13 @@ def waiting_for_pods_to_stop(patch):
 
 
 def waiting_for_victims(patch):
-    patch.setattr(Accounts, "is_due", lambda self, claim: claim.recorded)
+    holding_of = standing.holding_of
+
+    def nothing_while_leaving(workload, *facts):
+        holding = holding_of(workload, *facts)
+        return dataclasses.replace(holding, usage=()) if workload.status.preempted_by else holding
+
+    patch.setattr(standing, "holding_of", nothing_while_leaving)
 
 
 def provisioning_of_growth(patch):
