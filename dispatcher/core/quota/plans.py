@@ -21,9 +21,11 @@ class Plan:
     """It takes quota that other jobs' victims have yet to give up."""
 
 
-def plan_for(accounts: Accounts, ask: Ask, now: float) -> Plan | None:
+def plan_for(accounts: Accounts, ask: Ask, now: float, *, elsewhere: bool) -> Plan | None:
     """With as many pods as possible. None if it has to wait."""
     candidates, shape = Candidates(accounts, ask, now), ask.shape
+    if not elsewhere:
+        candidates.reclaim_limit = candidates.borrow_limit = NOBODY
     if candidates.reclaim_limit == NOBODY and not any(
         accounts.later.fits(candidates.queue, candidates.less_own(usage)) for usage in shape.least
     ):

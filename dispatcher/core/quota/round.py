@@ -28,12 +28,14 @@ class Round:
         self._front_of = front_of
         self._now = now
         self._turns: list[Turn] = []
+        self._changed: set[str] = set()
         self._refused: dict[str, dict[str, Ask]] = {}
 
     def next_admission(
         self, changed: Collection[str], freed: Collection[Node]
     ) -> tuple[Ask, Plan] | None:
         """`freed` are the roots of the trees in which quota has come free."""
+        self._changed.update(changed)
         for queue in changed:
             self._waiting.unfile_queue(queue)
             # An admission frees nothing at once, so who has been refused stays so for this round.
@@ -48,12 +50,13 @@ class Round:
         return None
 
     def _in_order(self, freed: Collection[Node]) -> Iterator[Turn]:
-        upcoming = self._waiting.first_that_fits(freed)
+        fitting = self._waiting.that_fit(freed)
+        upcoming = next(fitting, None)
         while upcoming or self._turns:
             if upcoming and not (self._turns and self._turns[0] < upcoming):
                 self._waiting.unfile(self._asks[upcoming.rank.uid].queue, upcoming.rank.uid)
                 yield upcoming
-                upcoming = self._waiting.first_that_fits(freed)
+                upcoming = next(fitting, None)
             else:
                 yield heapq.heappop(self._turns)
 
@@ -66,7 +69,8 @@ class Round:
                 break
             if ask.uid in refused:
                 continue
-            plan = plan_for(self._accounts, ask, self._now)
+            # In a queue that has not changed, preempting elsewhere is left to the reviews.
+            plan = plan_for(self._accounts, ask, self._now, elsewhere=queue in self._changed)
             if plan is None:
                 refused[ask.uid] = ask
                 continue

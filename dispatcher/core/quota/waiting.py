@@ -75,15 +75,21 @@ class Waiting:
         for uid in list(self._filed[queue]):
             self.unfile(queue, uid)
 
-    def first_that_fits(self, roots: Iterable[Node]) -> Turn | None:
-        firsts: dict[Node | None, Turn] = {}
+    def that_fit(self, roots: Iterable[Node]) -> Iterator[Turn]:
+        """In order. The caller unfiles each before it takes the next, and changes no usage."""
+        lines: defaultdict[Node | None, list[list[Turn]]] = defaultdict(list)
         for root in roots:
             for by_cohort in self._fitting(root):
                 for cohort, turns in by_cohort.items():
-                    if cohort not in firsts or turns[0] < firsts[cohort]:
-                        firsts[cohort] = turns[0]
+                    lines[cohort].append(turns)
         later = self._accounts.later
-        return min((in_tree(turn, cohort, later) for cohort, turn in firsts.items()), default=None)
+        # Lists compare by their first items, so the least of them begins with the cohort's first.
+        firsts = {cohort: in_tree(min(own)[0], cohort, later) for cohort, own in lines.items()}
+        while firsts:
+            cohort = min(firsts, key=firsts.__getitem__)
+            yield firsts.pop(cohort)
+            if first := min(filter(None, lines[cohort]), default=None):
+                firsts[cohort] = in_tree(first[0], cohort, later)
 
     def _fitting(self, root: Node) -> Iterator[dict[Node | None, list[Turn]]]:
         now, later = self._accounts.now, self._accounts.later
