@@ -3,14 +3,14 @@ PYTHON ?= python3
 UV := $(shell command -v uv || echo .tools/bin/uv)
 BIN := .venv/bin
 
-.PHONY: demo test lint unit simulation integration soak bench setup clean
+.PHONY: demo test lint unit simulation integration standalone soak bench setup clean
 
 demo: setup
 	$(BIN)/roadstead demo
 
 # The integration tests mostly wait, so the rest runs beside them.
 test: setup
-	@$(MAKE) --no-print-directory --jobs=2 --output-sync=target integration lint unit simulation
+	@$(MAKE) --no-print-directory --jobs=2 --output-sync=target integration lint unit simulation standalone
 
 lint: setup
 	$(BIN)/ruff check .
@@ -25,7 +25,10 @@ simulation: setup
 	$(BIN)/pytest -q tests/simulation
 
 integration: setup
-	$(BIN)/pytest -q --durations=8 tests/integration
+	$(BIN)/pytest -q --durations=8 tests/integration --ignore tests/integration/standalone
+
+standalone: setup
+	$(BIN)/pytest -q tests/integration/standalone
 
 soak: setup
 	$(BIN)/python -m tests.simulation

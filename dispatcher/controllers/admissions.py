@@ -10,6 +10,7 @@ from cluster_adapters.kube.objects import Key
 from dispatcher.api.base import Cause
 from dispatcher.api.queues import GlobalQueue, LocalQueue
 from dispatcher.api.workload import GrowthStage, Phase, Preemption, Preemptor, Workload
+from dispatcher.controllers.arrivals import Arrivals
 from dispatcher.controllers.caches import Caches
 from dispatcher.core import queueing, shortfall, standing
 from dispatcher.core.facts import Facts, Grant
@@ -35,6 +36,7 @@ class Admissions:
         self._ledger = Ledger(Tree())
         self._keys: dict[str, Key] = {}
         self._unseen: set[Key] = set()
+        self._arrivals = Arrivals()
         self._review_at = math.inf
         self._lock = threading.Lock()
 
@@ -57,10 +59,21 @@ class Admissions:
     def open(self) -> bool:
         return not self._unseen
 
-    def had_a_turn(self, key: Key) -> None:
-        if self._unseen:
+    def expect(self, key: Key) -> None:
+        """For a job that has just appeared, before its Workload is woken."""
+        with self._lock:
+            self._arrivals.expect(key)
+
+    @contextlib.contextmanager
+    def turn_of(self, key: Key) -> Iterator[None]:
+        with self._lock:
+            self._arrivals.takes_a_turn(key)
+        try:
+            yield
+        finally:
             with self._using_ledger():
                 self._unseen.discard(key)
+                self._arrivals.had_a_turn(key)
 
     def review(self) -> float:
         """Follows changes of the queues and the passing of time. Returns when to call it again."""
@@ -119,6 +132,8 @@ class Admissions:
         assert queue is not None
         ask = standing.ask_of(workload, queue.name, queue.spec, verdict)
         with self._using_ledger(workload.uid):
+            if self._arrivals.park(workload.key, ask):
+                return facts
             self._release(standing.growth_uid(workload.uid))
             self._ask(workload, ask)
             self._admit(workload.uid)
@@ -135,6 +150,10 @@ class Admissions:
             if self._ledger.tree is not (tree := self._caches.settled.tree):
                 self._ledger.configure(tree)
             yield
+            for key, ask in self._arrivals.due():
+                self._keys[ask.uid] = key
+                self._ledger.ask(ask)
+                self._wake(key)
             self._admit(caller)
 
     def _hold(self, workload: Workload, *, trusted: bool) -> bool:

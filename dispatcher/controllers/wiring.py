@@ -102,6 +102,8 @@ class Controllers:
             if (old and old.status.phase) != (new and new.status.phase):
                 self._wake.queues(ALL_QUEUES)
         elif any(resource is kind.resource for kind in self.caches.jobs):
+            if new and not old:
+                self._admissions.expect(workload_key(new))
             for job in filter(None, (old, new)):
                 self._wake.workload(workload_key(job))
         elif resource is WorkerCluster.resource:

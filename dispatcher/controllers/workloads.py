@@ -64,10 +64,8 @@ class WorkloadController:
         self._unwritten_mirror = _Lingering()
 
     def reconcile(self, key: Key) -> float:
-        try:
+        with self._admissions.turn_of(key):
             return self._reconcile(key)
-        finally:
-            self._admissions.had_a_turn(key)
 
     def _reconcile(self, key: Key) -> float:
         workload, found = self._caches.workloads.get(*key), self._caches.job_of(key)
