@@ -1,6 +1,7 @@
 """The quota that jobs hold, and the quota that preemptors have claimed."""
 
 import bisect
+import itertools
 from collections import defaultdict
 from dataclasses import dataclass
 from operator import attrgetter
@@ -12,6 +13,7 @@ from dispatcher.core.quota.tree import Tree
 from dispatcher.core.quota.usage import Usage, beyond
 
 _COST = attrgetter("cost")
+_UNTOUCHED_AT_ONCE = 16
 
 
 @dataclass
@@ -48,6 +50,7 @@ class Accounts:
         self.priorities: list[int] = []
         """Of all holdings, lowest first."""
         self.claims: dict[str, Claim] = {}
+        self._touched: dict[str, Claim] = {}
         self.doomed: dict[str, Claim] = {}
         """By the UID of each victim that still holds quota."""
 
@@ -70,7 +73,7 @@ class Accounts:
         self._replace(uid, None)
 
     def claim(self, claim: Claim) -> None:
-        self.claims[claim.ask.uid] = claim
+        self.claims[claim.ask.uid] = self._touched[claim.ask.uid] = claim
         for victim in claim.victims:
             holding = self.holdings.get(victim.uid)
             if holding and holding.attempt == victim.attempt and victim.uid not in self.doomed:
@@ -84,12 +87,20 @@ class Accounts:
 
     def unclaim(self, claim: Claim) -> None:
         del self.claims[claim.ask.uid]
+        self._touched.pop(claim.ask.uid, None)
         for holding in self.awaited(claim):
             del self.doomed[holding.uid]
             self.later.add(self.tree.queue(holding.queue), holding.usage)
         node = self.tree.queue(claim.ask.queue)
         self.now.remove(node, claim.earmark)
         self.later.remove(node, claim.usage)
+
+    def claims_to_check(self) -> list[Claim]:
+        """Those whose victims have changed, and in turn a few that other quota might satisfy."""
+        found, self._touched = self._touched, {}
+        for uid in list(itertools.islice(self.claims, _UNTOUCHED_AT_ONCE)):
+            found[uid] = self.claims[uid] = self.claims.pop(uid)
+        return sorted(found.values(), key=lambda claim: claim.ask.rank)
 
     def awaited(self, claim: Claim) -> list[Holding]:
         return [self.holdings[v.uid] for v in claim.victims if self.doomed.get(v.uid) is claim]

@@ -170,7 +170,7 @@ class Ledger:
 
     def _settle_claims(self, now: float) -> None:
         accounts = self._accounts
-        for claim in sorted(accounts.claims.values(), key=lambda claim: claim.ask.rank):
+        for claim in accounts.claims_to_check():
             if accounts.is_due(claim):
                 self._unclaim(claim)
                 self._grant(claim.ask, claim.choice, now)
