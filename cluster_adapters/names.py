@@ -1,5 +1,7 @@
 """Label, annotation and controller names that other programs may rely on."""
 
+import re
+
 GROUP = "roadstead.io"
 MANAGED_BY = f"{GROUP}/dispatcher"
 FINALIZER = f"{GROUP}/cleanup"
@@ -13,6 +15,15 @@ MAX_EXECUTION_LABEL = "kueue.x-k8s.io/max-exec-time-seconds"
 ELASTIC_ANNOTATION = "kueue.x-k8s.io/elastic-job"
 MIN_PARALLELISM_ANNOTATION = "kueue.x-k8s.io/job-min-parallelism"
 COMPLETIONS_FOLLOW_ANNOTATION = "kueue.x-k8s.io/job-completions-equal-parallelism"
+POD_GROUP_LABEL = "kueue.x-k8s.io/pod-group-name"
+POD_GROUP_SIZE_ANNOTATION = "kueue.x-k8s.io/pod-group-total-count"
+RETRIABLE_ANNOTATION = "kueue.x-k8s.io/retriable-in-group"
+SCHEDULING_ANNOTATION = f"{GROUP}/scheduling"
+COMPANIONS_ANNOTATION = f"{GROUP}/companions"
+MANAGED_BY_ANNOTATION = f"{GROUP}/managed-by"
+GROUP_ID_ANNOTATION = f"{GROUP}/group-id"
+SCHEDULING_GATE = f"{GROUP}/admission"
+ENDED_CONDITION = f"{GROUP}/Ended"
 CLUSTERS_ANNOTATION = f"{GROUP}/clusters"
 CLUSTER_LABEL = f"{GROUP}/cluster"
 PARAMETER_ANNOTATION_PREFIX = "provreq.kueue.x-k8s.io/"
@@ -21,6 +32,8 @@ INSTALLATION_LABEL = f"{GROUP}/installation"
 WORKLOAD_UID_LABEL = f"{GROUP}/workload-uid"
 ATTEMPT_LABEL = f"{GROUP}/attempt"
 SERIAL_LABEL = f"{GROUP}/serial"
+COPY_LABEL = f"{GROUP}/copy"
+COMPANION_LABEL = f"{GROUP}/companion-of"
 WORKLOAD_ANNOTATION = f"{GROUP}/workload"
 RESIZES_ANNOTATION = f"{GROUP}/resizes"
 LEASED_ANNOTATION = f"{GROUP}/leased-own-deadline"
@@ -28,3 +41,23 @@ LEASED_ANNOTATION = f"{GROUP}/leased-own-deadline"
 CONSUME_ANNOTATION = "autoscaling.x-k8s.io/consume-provisioning-request"
 CLASS_ANNOTATION = "autoscaling.x-k8s.io/provisioning-class-name"
 ATOMIC_SCALE_UP_CLASS = "best-effort-atomic-scale-up.autoscaling.x-k8s.io"
+
+_WORD = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+_SUBDOMAIN = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*"
+
+
+def is_label_value(text: str) -> bool:
+    return re.fullmatch(_WORD, text) is not None
+
+
+def is_label_key(text: str) -> bool:
+    prefix, slash, word = text.rpartition("/")
+    return is_label_value(word) and (not slash or is_object_name(prefix))
+
+
+def is_object_name(text: str) -> bool:
+    return len(text) <= 253 and re.fullmatch(_SUBDOMAIN, text) is not None
+
+
+def is_uid(text: str) -> bool:
+    return re.fullmatch(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", text) is not None

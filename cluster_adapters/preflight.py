@@ -1,19 +1,25 @@
 """Checks that a cluster can serve as a worker, and names whatever is missing."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from cluster_adapters.companions import COMPANION_RESOURCES
 from cluster_adapters.identity import cluster_uid
 from cluster_adapters.kinds.registry import KINDS
 from cluster_adapters.kube.client import KubeClient
 from cluster_adapters.kube.errors import ForbiddenError, KubeError, UnauthorizedError
 from cluster_adapters.kube.resources import (
+    JOBS,
     NAMESPACES,
     POD_TEMPLATES,
     PODS,
     PROVISIONING_REQUESTS,
     SELF_ACCESS_REVIEWS,
+    SERVICE_ACCOUNTS,
+    VOLUME_CLAIMS,
     Resource,
 )
+
+POD_LOGS = replace(PODS, plural="pods/log")
 
 _TO_OWN = ("get", "list", "watch", "create", "delete")
 
@@ -22,8 +28,16 @@ RIGHTS: dict[Resource, tuple[str, ...]] = {
     PODS: ("list", "watch", "delete"),
     POD_TEMPLATES: _TO_OWN,
     PROVISIONING_REQUESTS: _TO_OWN,
-    **{kind.resource: (*_TO_OWN, "patch") for kind in KINDS.values()},
+    JOBS: (*_TO_OWN, "patch"),
 }
+"""What every worker needs."""
+
+FURTHER_RIGHTS: dict[Resource, tuple[str, ...]] = {
+    **{kind.stored_as: (*_TO_OWN, "patch") for kind in KINDS.values() if kind.resource is not JOBS},
+    **dict.fromkeys(COMPANION_RESOURCES, (*_TO_OWN, "update")),
+    **dict.fromkeys((SERVICE_ACCOUNTS, VOLUME_CLAIMS, POD_LOGS), ("get",)),
+}
+"""Without one of these, only the jobs that need it cannot use the cluster."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +64,7 @@ def preflight(client: KubeClient) -> Preflight:
         result.checks.append(Check("reachable", True, f"{server} runs {version}"))
         result.checks.append(_rights(client))
         result.checks.append(_request_crd(client))
+        result.checks.append(_kinds(client))
         result.uid = cluster_uid(client)
     except UnauthorizedError as error:
         detail = f"{server} has no use for these credentials ({error}). Export a fresh kubeconfig."
@@ -64,11 +79,7 @@ def preflight(client: KubeClient) -> Preflight:
 
 
 def _rights(client: KubeClient) -> Check:
-    denied = {
-        resource.full_name: [verb for verb in verbs if not _may(client, verb, resource)]
-        for resource, verbs in RIGHTS.items()
-    }
-    missing = "; ".join(f"{', '.join(verbs)} {name}" for name, verbs in denied.items() if verbs)
+    missing = _denied(client, RIGHTS)
     if not missing:
         return Check("rights", True, "the user has every right that a worker needs")
     detail = (
@@ -78,8 +89,28 @@ def _rights(client: KubeClient) -> Check:
     return Check("rights", False, detail)
 
 
+def _kinds(client: KubeClient) -> Check:
+    versions = {resource.api_version for resource in FURTHER_RIGHTS}
+    served = {POD_LOGS, JOBS, *(each for version in versions for each in client.discover(version))}
+    kinds = (kind.stored_as for kind in KINDS.values() if kind.stored_as in served)
+    detail = f"it serves {', '.join(dict.fromkeys(each.full_name for each in kinds))}"
+    if missing := _denied(client, {r: verbs for r, verbs in FURTHER_RIGHTS.items() if r in served}):
+        detail += f". What needs these rights will not work there: {missing}"
+    return Check("kinds", True, detail)
+
+
+def _denied(client: KubeClient, rights: dict[Resource, tuple[str, ...]]) -> str:
+    denied = {
+        resource.full_name: [verb for verb in verbs if not _may(client, verb, resource)]
+        for resource, verbs in rights.items()
+        if not _may(client, "*", resource)
+    }
+    return "; ".join(f"{', '.join(verbs)} {name}" for name, verbs in denied.items() if verbs)
+
+
 def _may(client: KubeClient, verb: str, resource: Resource) -> bool:
-    attributes = {"verb": verb, "group": resource.group, "resource": resource.plural}
+    plural, _, part = resource.plural.partition("/")
+    attributes = {"verb": verb, "group": resource.group, "resource": plural, "subresource": part}
     review = client.create(SELF_ACCESS_REVIEWS, {"spec": {"resourceAttributes": attributes}})
     return bool(review["status"].get("allowed"))
 

@@ -7,7 +7,7 @@ from enum import IntEnum
 import orjson
 
 from cluster_adapters import names
-from cluster_adapters.kinds.base import PodChanges, Pods
+from cluster_adapters.kinds.templates import PodChanges, Pods
 from cluster_adapters.kube.objects import Obj, find_condition, is_deleting, true_condition
 from cluster_adapters.kube.resources import POD_TEMPLATES, PROVISIONING_REQUESTS
 from cluster_adapters.ownership import Owner
@@ -48,6 +48,9 @@ def plan_requests(
             _pool_of(template["spec"]), _request(owner, name, class_name, parameters)
         )
         request["spec"]["podSets"].append({"podTemplateRef": {"name": name}, "count": pods.count})
+        if pods.comes_later:
+            # A pending pod that names a request never makes the autoscaler add a node.
+            continue
         consume[pods.name] = {
             names.CONSUME_ANNOTATION: request["metadata"]["name"],
             names.CLASS_ANNOTATION: class_name,

@@ -48,6 +48,14 @@ class Resize(BaseModel):
     """That request is known to have existed, so it may not be created again."""
 
 
+class Companion(BaseModel):
+    reference: str
+    digest: str | None = None
+    """Of the manager's object, if there is one. Never set for a Secret."""
+    manifest: Obj | None = None
+    """Only for the winner, and never for a Secret."""
+
+
 class Order(Message):
     """The state that one cluster should be in for one Workload."""
 
@@ -70,6 +78,11 @@ class Order(Message):
     """A withdrawal reports the committed copy's result, if it has one, instead of deleting it."""
     lease_until: float | None = None
     resize: Resize | None = None
+    companions: list[Companion] = Field(default_factory=list)
+    needs: list[str] = Field(default_factory=list)
+    """What the job's pods refer to and the job does not bring."""
+    parts: list[str] = Field(default_factory=list)
+    """The names of the copy's objects, if it has several."""
 
     @property
     def key(self) -> str:
@@ -174,6 +187,7 @@ class Probe(Message):
     covers: float
     """The seconds since this observer's last probe."""
     server_version: str | None = None
+    topology_schedulers: list[str] | None = None
     objects: int | None = None
     """How many objects of ours the cluster holds, when its watches are current."""
 

@@ -8,28 +8,30 @@ import contextlib
 from dataclasses import dataclass
 from typing import Any
 
-from cluster_adapters.kinds.base import CopyState
+from cluster_adapters.companions import COMPANION_RESOURCES
+from cluster_adapters.kinds.base import AdjustableKind, CopyState
 from cluster_adapters.kinds.registry import KINDS
 from cluster_adapters.kube.api import KubeApi
 from cluster_adapters.kube.errors import ConflictError, KubeError, NotFoundError, RejectedError
-from cluster_adapters.kube.objects import Obj, is_deleting, label_selector
+from cluster_adapters.kube.objects import Obj, is_deleting, key_of, label_selector
 from cluster_adapters.kube.resources import (
-    NAMESPACES,
     POD_TEMPLATES,
     PODS,
     PROVISIONING_REQUESTS,
     Resource,
 )
-from cluster_adapters.ownership import Owner
 from cluster_adapters.pods import is_live
 from cluster_adapters.provisioning import REQUEST_DELETED, Answer, Progress, read_answer
+from workers.companions import Companions, SecretSource, release
 from workers.contract import MAX_MESSAGE_LENGTH, Finding, Order, Report, Sweep, Verb
 from workers.growth import Resizer
+from workers.obstacles import ObstacleError, check_job_can_land, unclaimed_or_own
 
 OWNED_RESOURCES: dict[str, Resource] = {
     resource.full_name: resource
     for resource in (
-        *(kind.resource for kind in KINDS.values()),
+        *(kind.stored_as for kind in KINDS.values()),
+        *COMPANION_RESOURCES,
         PROVISIONING_REQUESTS,
         POD_TEMPLATES,
         PODS,
@@ -56,10 +58,17 @@ class Assignment:
     epoch: str
 
 
-def converge(assignment: Assignment, cluster: KubeApi) -> Report:
-    if isinstance(assignment.instruction, Sweep):
-        return _sweep(assignment, assignment.instruction, cluster)
-    return Convergence(assignment, assignment.instruction, cluster).run()
+def converge(
+    assignment: Assignment, cluster: KubeApi, secrets: SecretSource | None = None
+) -> Report:
+    """Without `secrets`, a job's Secrets must be on the cluster already."""
+    order = assignment.instruction
+    if isinstance(order, Sweep):
+        return _sweep(assignment, order, cluster)
+    if order.kind not in KINDS:
+        message = f"its worker has no adapter for {order.kind}; install that package there too"
+        return _report(assignment, Finding.BLOCKED, message, reason="MissingAdapter")
+    return Convergence(assignment, order, cluster, secrets).run()
 
 
 def failure_report(assignment: Assignment, message: str) -> Report:
@@ -92,7 +101,10 @@ def _sweep(assignment: Assignment, sweep: Sweep, cluster: KubeApi) -> Report:
         try:
             # A conflict means that the name has passed to another object.
             with contextlib.suppress(ConflictError):
-                cluster.delete(OWNED_RESOURCES[stray.kind], {"metadata": metadata})
+                if (resource := OWNED_RESOURCES[stray.kind]) in COMPANION_RESOURCES:
+                    release(cluster, resource, stray.name, stray.owner)
+                else:
+                    cluster.delete(resource, {"metadata": metadata})
         except RejectedError as error:
             refusal = str(error)
         except KubeError as error:
@@ -100,14 +112,10 @@ def _sweep(assignment: Assignment, sweep: Sweep, cluster: KubeApi) -> Report:
     return failure_report(assignment, refusal) if refusal else _report(assignment, Finding.CLEAN)
 
 
-class _ObstacleError(Exception):
-    def __init__(self, reason: str, message: str) -> None:
-        super().__init__(message)
-        self.reason = reason
-
-
 class Convergence:
-    def __init__(self, assignment: Assignment, order: Order, cluster: KubeApi) -> None:
+    def __init__(
+        self, assignment: Assignment, order: Order, cluster: KubeApi, secrets: SecretSource | None
+    ) -> None:
         self._assignment = assignment
         self._order = order
         self._owner = order.owner
@@ -117,7 +125,10 @@ class Convergence:
         self._previous = previous if previous and previous.serial == order.owner.serial else None
         self._requested = order.requested or bool(self._previous and self._previous.requested)
         self._released = bool(self._previous and self._previous.released)
-        self._resizer = Resizer(order, order.resize, self._kind, cluster) if order.resize else None
+        self._companions = Companions(order, cluster, secrets)
+        self._resizer = None
+        if order.resize and isinstance(self._kind, AdjustableKind):
+            self._resizer = Resizer(order, order.resize, self._kind, cluster)
 
     def run(self) -> Report:
         step = {
@@ -132,7 +143,7 @@ class Convergence:
                 with contextlib.suppress(ConflictError):
                     return step()
             return step()
-        except _ObstacleError as obstacle:
+        except ObstacleError as obstacle:
             return self._found(Finding.BLOCKED, str(obstacle), reason=obstacle.reason)
         except RejectedError as error:
             return self._found(Finding.BLOCKED, str(error), reason="Refused")
@@ -146,11 +157,17 @@ class Convergence:
         answer = self._ensure_requests()
         if answer.progress is not Progress.PROVISIONED:
             return self._answered(answer)
-        copy = self._unclaimed_or_own(self._kind.resource, self._order.job_name)
-        if copy is None:
-            assert self._order.manifest is not None
-            copy = self._cluster.create(self._kind.resource, self._order.manifest)
+        copy = unclaimed_or_own(self._find_copy(), self._owner)
+        if copy is None or self._kind.read(copy).lost:
+            copy = self._create_copy(self._kind.parts(copy) if copy else [])
         return self._found(Finding.PREPARED, copy_state=self._kind.read(copy))
+
+    def _create_copy(self, present: list[Obj]) -> Obj:
+        assert self._order.manifest is not None
+        names = set(map(key_of, present))
+        missing = [p for p in self._kind.parts(self._order.manifest) if key_of(p) not in names]
+        made = [self._cluster.create(self._kind.stored_as, part) for part in missing]
+        return self._kind.assemble([*present, *made])
 
     def _start(self) -> Report:
         copy = self._committed_copy()
@@ -158,6 +175,8 @@ class Convergence:
             return self._found(Finding.COPY_LOST)
         state = self._kind.read(copy)
         if not (state.ending or state.lease_expired or state.outcome):
+            if not state.started:
+                self._companions.hold()
             copy = self._resizer.resized(copy) if self._resizer else copy
             state = self._kind.read(self._renew_lease(self._unsuspend(copy)))
         if (state.pods_ready or state.all_have_run or state.outcome) and not self._released:
@@ -165,7 +184,7 @@ class Convergence:
             # A failure here must not hide the copy's state; the report stays unsettled instead.
             with contextlib.suppress(KubeError):
                 self._delete_requests()
-        return self._follow_growth(state) if self._resizer else self._observed(state)
+        return self._follow_growth(state) if self._resizer else self._once_stopped(state)
 
     def _follow_growth(self, state: CopyState) -> Report:
         resizer, resize = self._resizer, self._order.resize
@@ -188,24 +207,35 @@ class Convergence:
         return self._observed(self._kind.read(copy)) if copy else self._found(Finding.COPY_LOST)
 
     def _withdraw(self) -> Report:
-        copy = self._own(self._kind.resource, self._order.job_name)
+        copy = self._own_copy()
         state = self._kind.read(copy) if copy else None
         if copy and state:
             keep_result = self._order.keep_result and state.uid == self._order.copy_uid
             if keep_result and state.outcome:
-                return self._observed(state)
+                return self._once_stopped(state)
             if keep_result and state.ending:
                 return self._found(Finding.STOPPING, "the copy is about to finish")
-            if not is_deleting(copy):
-                self._cluster.delete(self._kind.resource, copy, unchanged=keep_result)
+            for part in self._kind.parts(copy):
+                if not is_deleting(part):
+                    self._cluster.delete(self._kind.stored_as, part, unchanged=keep_result)
         if not self._released:
             self._delete_requests()
         if self._resizer:
             self._resizer.delete_requests(keep_latest=False)
-        finished = state is not None and state.outcome is not None
-        if self._order.copy_uid and not finished and (live := self._stop_pods()):
-            return self._found(Finding.STOPPING, f"{live} of its pods have yet to stop")
+        if self._order.copy_uid:
+            podless = state is not None and state.outcome and not self._kind.leaves_pods
+            if not podless and (live := self._stop_pods()):
+                return self._stopping(live)
+            self._companions.release()
         return self._found(Finding.CLEAN)
+
+    def _once_stopped(self, state: CopyState) -> Report:
+        """A result returns the quota, so it waits for pods that outlive it: a Ray cluster, say."""
+        live = self._stop_pods() if state.outcome and self._kind.leaves_pods else 0
+        return self._stopping(live) if live else self._observed(state)
+
+    def _stopping(self, live: int) -> Report:
+        return self._found(Finding.STOPPING, f"{live} of its pods have yet to stop")
 
     def _ensure_requests(self) -> Answer:
         wanted = {request["metadata"]["name"]: request for request in self._order.requests}
@@ -215,20 +245,13 @@ class Convergence:
             # Made again under the same name, it could inherit the old one's answer.
             return REQUEST_DELETED
         if len(present) < len(wanted) or not wanted:
-            self._check_job_can_land()
+            check_job_can_land(self._order, self._kind, self._cluster)
+            self._companions.check()
             for template in self._order.templates:
                 self._create_template(template)
             present += [self._create_request(wanted[name]) for name in held if not held[name]]
         self._requested = True
         return min(map(read_answer, present), default=Answer(Progress.PROVISIONED))
-
-    def _check_job_can_land(self) -> None:
-        namespace = self._cluster.get(NAMESPACES, "", self._owner.namespace)
-        if namespace is None or is_deleting(namespace):
-            raise _ObstacleError(
-                "MissingNamespace", f"it has no namespace {self._owner.namespace}; create it there"
-            )
-        self._unclaimed_or_own(self._kind.resource, self._order.job_name)
 
     def _create_template(self, template: Obj) -> None:
         try:
@@ -240,7 +263,7 @@ class Convergence:
         try:
             return self._cluster.create(PROVISIONING_REQUESTS, request)
         except NotFoundError:
-            raise _ObstacleError(
+            raise ObstacleError(
                 "MissingCRD", "it has no ProvisioningRequest CRD; install it there"
             ) from None
 
@@ -255,19 +278,22 @@ class Convergence:
         self._released = self._order.verb is Verb.START
 
     def _unsuspend(self, copy: Obj) -> Obj:
-        return self._patch_copy(copy, self._kind.run_patch(copy, running=True), "uid")
+        parts = self._kind.parts(copy)
+        patched = [self._patch(p, self._kind.run_patch(p, running=True), "uid") for p in parts]
+        return self._kind.assemble(patched)
 
     def _renew_lease(self, copy: Obj) -> Obj:
-        until = self._order.lease_until
-        patch = self._kind.lease_patch(copy, until) if until else None
-        return self._patch_copy(copy, patch, "uid", "resourceVersion")
-
-    def _patch_copy(self, copy: Obj, patch: Obj | None, *guards: str) -> Obj:
-        if patch is None:
+        if not (self._order.lease_until and isinstance(self._kind, AdjustableKind)):
             return copy
-        guard = {"metadata": {field: copy["metadata"][field] for field in guards}}
+        patch = self._kind.lease_patch(copy, self._order.lease_until)
+        return self._patch(copy, patch, "uid", "resourceVersion")
+
+    def _patch(self, part: Obj, patch: Obj | None, *guards: str) -> Obj:
+        if patch is None:
+            return part
+        metadata = patch.get("metadata", {}) | {field: part["metadata"][field] for field in guards}
         return self._cluster.patch(
-            self._kind.resource, self._owner.namespace, self._order.job_name, patch | guard
+            self._kind.stored_as, *key_of(part), patch | {"metadata": metadata}
         )
 
     def _stop_pods(self) -> int:
@@ -284,26 +310,26 @@ class Convergence:
         return len(live)
 
     def _committed_copy(self) -> Obj | None:
-        copy = self._own(self._kind.resource, self._order.job_name)
+        copy = self._own_copy()
         if copy is None or copy["metadata"]["uid"] != self._order.copy_uid:
             return None
-        return None if is_deleting(copy) and not self._kind.read(copy).outcome else copy
+        state = self._kind.read(copy)
+        return None if state.lost or (is_deleting(copy) and not state.outcome) else copy
+
+    def _find_copy(self) -> Obj | None:
+        return self._kind.find(self._cluster, self._owner.namespace, self._order.job_name)
+
+    def _own_copy(self) -> Obj | None:
+        copy = self._find_copy()
+        return copy if copy and self._owner.owns(copy) else None
 
     def _own(self, resource: Resource, name: str) -> Obj | None:
         obj = self._cluster.get(resource, self._owner.namespace, name)
         return obj if obj and self._owner.owns(obj) else None
 
     def _unclaimed_or_own(self, resource: Resource, name: str) -> Obj | None:
-        obj = self._cluster.get(resource, self._owner.namespace, name)
-        if obj is None or self._owner.owns(obj):
-            return obj
-        other = Owner.of(obj)
-        ours = other is not None and other.installation == self._owner.installation
-        raise _ObstacleError(
-            "NameInUse",
-            f"an earlier {resource.kind} named {name} has yet to be swept from it"
-            if ours
-            else f"it has a {resource.kind} named {name} that is not Roadstead's; rename one",
+        return unclaimed_or_own(
+            self._cluster.get(resource, self._owner.namespace, name), self._owner
         )
 
     def _answered(self, answer: Answer) -> Report:

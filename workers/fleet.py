@@ -11,6 +11,7 @@ from cluster_adapters.kube.client import KubeClient
 from cluster_adapters.kube.informer import Informer
 from cluster_adapters.kube.resources import SECRETS
 from workers.backlog import Backlog
+from workers.companions import ManagerSecrets, SecretSource
 from workers.converge import converge, failure_report
 from workers.link import Link
 from workers.observer import Observer
@@ -22,8 +23,11 @@ log = structlog.get_logger()
 
 
 class ServedCluster:
-    def __init__(self, link: Link, bus: WorkerBus, settings: Settings, worker_id: str) -> None:
+    def __init__(
+        self, link: Link, bus: WorkerBus, secrets: SecretSource, settings: Settings, worker_id: str
+    ) -> None:
         self.link = link
+        self._secrets = secrets
         self._name = link.registration.name
         self._bus = bus
         self._backlog = Backlog(settings.calls_per_cluster, self._follow_order)
@@ -57,7 +61,7 @@ class ServedCluster:
         try:
             if assignment.instruction.cluster_uid != link.registration.cluster_uid:
                 raise ExplainedError("the order is for another cluster of this name")
-            report = converge(assignment, link.client())
+            report = converge(assignment, link.client(), self._secrets)
         except ExplainedError as error:
             report = failure_report(assignment, str(error))
         log.debug("converged", cluster=self._name, key=key, finding=str(report.finding))
@@ -76,6 +80,7 @@ class Fleet:
         only: Collection[str],
     ) -> None:
         self._manager_uid = manager_uid
+        self._job_secrets = ManagerSecrets(manager, settings.namespace)
         self._bus = bus
         self._settings = settings
         self._only = only
@@ -151,7 +156,9 @@ class Fleet:
         link = Link(registration, secret, self._settings.credential_plugins, self._manager_uid)
         if served is None:
             log.info("serving", cluster=registration.name)
-            return ServedCluster(link, self._bus, self._settings, self._worker_id)
+            return ServedCluster(
+                link, self._bus, self._job_secrets, self._settings, self._worker_id
+            )
         log.info("took new credentials", cluster=registration.name)
         old, served.link = served.link, link
         old.close()

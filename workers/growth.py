@@ -3,7 +3,7 @@
 import contextlib
 from dataclasses import replace
 
-from cluster_adapters.kinds.base import CopyState, JobKind
+from cluster_adapters.kinds.base import AdjustableKind, CopyState
 from cluster_adapters.kube.api import KubeApi
 from cluster_adapters.kube.errors import ConflictError, NotFoundError, RejectedError
 from cluster_adapters.kube.objects import Obj, is_deleting, key_of, label_selector
@@ -14,7 +14,9 @@ from workers.contract import Order, Resize
 
 
 class Resizer:
-    def __init__(self, order: Order, resize: Resize, kind: JobKind, cluster: KubeApi) -> None:
+    def __init__(
+        self, order: Order, resize: Resize, kind: AdjustableKind, cluster: KubeApi
+    ) -> None:
         self._order = order
         self._owner = order.owner
         self._resize = resize

@@ -12,6 +12,7 @@ from cluster_adapters.errors import ExplainedError
 from cluster_adapters.kube.client import KubeClient
 from cluster_adapters.kube.errors import ApiError, ForbiddenError, NotFoundError, UnauthorizedError
 from cluster_adapters.kube.resources import PROVISIONING_REQUESTS, Resource
+from cluster_adapters.topology import KAI_SCHEDULER, KAI_TOPOLOGIES
 from workers.bus import BusError, Epoch
 from workers.contract import MAX_MESSAGE_LENGTH, Health, Probe, Strays
 from workers.link import PROBE_TIMEOUT, BadKubeconfigError, Link, WrongClusterError
@@ -22,7 +23,7 @@ log = structlog.get_logger()
 
 MAX_STRAYS = 500
 CATCH_UP_SECONDS = 600.0
-_VERSION_LIFETIME = 600.0
+_PROBES_PER_DISCOVERY = 20
 _STANDBY_SECONDS = 0.5
 
 
@@ -47,7 +48,8 @@ class Observer:
         self._caught_up_at = -math.inf
         self._probed_at: float | None = None
         self._version: str | None = None
-        self._version_read_at = 0.0
+        self._topology_schedulers: list[str] | None = None
+        self._discovered_at = -math.inf
         self._stopped = threading.Event()
         threading.Thread(target=self._run, name=f"observe-{cluster}", daemon=True).start()
 
@@ -105,6 +107,7 @@ class Observer:
             # A worker that was paused has observed nothing meanwhile.
             covers=min(self._probed_at - since, self._interval + 2 * PROBE_TIMEOUT),
             server_version=self._version,
+            topology_schedulers=self._topology_schedulers,
             objects=objects,
         )
 
@@ -113,9 +116,11 @@ class Observer:
         if not watches or (watches.client, watches.installation) != (client, epoch.installation):
             self._unwatch()
             watches = self._watches = Watches(client, epoch.installation, self._nudge)
-        if not self._version or time.monotonic() - self._version_read_at > _VERSION_LIFETIME:
+        if time.monotonic() - self._discovered_at > _PROBES_PER_DISCOVERY * self._interval:
             self._version = client.call("GET", "/version", timeout=PROBE_TIMEOUT).get("gitVersion")
-            self._version_read_at = time.monotonic()
+            has_kai = KAI_TOPOLOGIES in client.discover(KAI_TOPOLOGIES.api_version)
+            self._topology_schedulers = [KAI_SCHEDULER] if has_kai else []
+            self._discovered_at = time.monotonic()
         return watches
 
     def _unwatch(self) -> None:

@@ -1,17 +1,26 @@
 """Watches our objects on one cluster, and says which Workloads need another look."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 from cluster_adapters import names
+from cluster_adapters.companions import COMPANION_RESOURCES, users_of
 from cluster_adapters.kinds.base import JobKind
+from cluster_adapters.kinds.pod import Pod
 from cluster_adapters.kinds.registry import KINDS
 from cluster_adapters.kube.client import KubeClient
 from cluster_adapters.kube.errors import KubeError
 from cluster_adapters.kube.informer import Informer
-from cluster_adapters.kube.objects import Key, Obj, is_deleting
-from cluster_adapters.kube.resources import POD_TEMPLATES, PODS, PROVISIONING_REQUESTS, Resource
+from cluster_adapters.kube.objects import Key, Obj, is_deleting, labels_of
+from cluster_adapters.kube.resources import (
+    JOBS,
+    POD_TEMPLATES,
+    PODS,
+    PROVISIONING_REQUESTS,
+    Resource,
+)
 from cluster_adapters.ownership import Owner
 from cluster_adapters.pods import is_live
 from cluster_adapters.provisioning import Progress, read_answer
@@ -27,6 +36,7 @@ class Sighting:
     deleting: bool
     news: object
     """What a report could be made of; None while the object is just as we created it."""
+    ended: bool = False
 
 
 class Watches:
@@ -36,39 +46,53 @@ class Watches:
         self.client = client
         self.installation = installation
         self._nudge = nudge
-        self._with_copy: set[str] = set()
+        self._with_live_copy: set[str] = set()
         selector = f"{names.INSTALLATION_LABEL}={installation}"
         watch = partial(Informer, client, selector=selector, watch_seconds=_WATCH_SECONDS)
         self._informers: list[Informer[Sighting]] = [
             watch(PROVISIONING_REQUESTS, _request, self._request_changed),
             watch(POD_TEMPLATES, partial(_sighting, POD_TEMPLATES, None)),
             *(
-                watch(kind.resource, partial(_copy, kind), self._copy_changed)
+                watch(
+                    kind.resource,
+                    partial(_copy, kind),
+                    self._copy_changed,
+                    optional=kind.resource is not JOBS,
+                )
                 for kind in KINDS.values()
+                if kind.stored_as is not PODS
             ),
             # After the copies, so that a sweep deletes no pod that would be replaced.
-            watch(PODS, _live_pod, self._pod_changed),
+            watch(PODS, _pod, self._pod_changed),
         ]
-        for informer in self._informers:
+        self._companions: list[Informer[list[Stray]]] = [
+            watch(resource, partial(_users, resource, installation), optional=True)
+            for resource in COMPANION_RESOURCES
+        ]
+        self._all: list[Informer[Any]] = [*self._informers, *self._companions]
+        for informer in self._all:
             informer.start()
 
     def stop(self) -> None:
-        for informer in self._informers:
+        for informer in self._all:
             informer.stop()
 
     def synced(self) -> bool:
-        return all(informer.synced.is_set() for informer in self._informers)
+        return all(informer.synced.is_set() for informer in self._all)
 
     def failure(self) -> tuple[Resource, KubeError] | None:
-        failures = ((informer.resource, informer.failure) for informer in self._informers)
+        failures = ((informer.resource, informer.failure) for informer in self._all)
         return next(((resource, error) for resource, error in failures if error), None)
 
     def count(self) -> int:
-        return sum(len(informer.values()) for informer in self._informers)
+        return sum(len(informer.values()) for informer in self._all)
 
     def undeleted(self) -> list[Stray]:
         sightings = (sighting for informer in self._informers for sighting in informer.values())
-        return [sighting.ref for sighting in sightings if not sighting.deleting]
+        uses = (
+            use for informer in self._companions for users in informer.values() for use in users
+        )
+        return [*(sighting.ref for sighting in sightings if not sighting.deleting), *uses]
 
     def _request_changed(self, _: Key, old: Sighting | None, new: Sighting | None) -> None:
         if new is None or (old.news if old else None) != new.news:
@@ -76,17 +100,19 @@ class Watches:
 
     def _copy_changed(self, key: Key, old: Sighting | None, new: Sighting | None) -> None:
         if old:
-            self._with_copy.discard(old.ref.owner.workload_uid)
-        if new:
-            self._with_copy.add(new.ref.owner.workload_uid)
+            self._with_live_copy.discard(old.ref.owner.workload_uid)
+        if new and not new.ended:
+            self._with_live_copy.add(new.ref.owner.workload_uid)
         if new is None or (old and old.ref != new.ref):
             self._nudge_owners(old, new)
         else:
             self._request_changed(key, old, new)
 
-    def _pod_changed(self, _: Key, old: Sighting | None, new: Sighting | None) -> None:
-        # While the copy exists, its status tells of its pods.
-        if old and not new and old.ref.owner.workload_uid not in self._with_copy:
+    def _pod_changed(self, key: Key, old: Sighting | None, new: Sighting | None) -> None:
+        if (old and old.news) or (new and new.news):
+            self._request_changed(key, old, new)
+        # Until the copy ends, its status tells of its pods.
+        elif old and not new and old.ref.owner.workload_uid not in self._with_live_copy:
             self._nudge_owners(old)
 
     def _nudge_owners(self, *sightings: Sighting | None) -> None:
@@ -111,8 +137,19 @@ def _request(obj: Obj) -> Sighting | None:
 def _copy(kind: JobKind, obj: Obj) -> Sighting | None:
     state = kind.read(obj)
     noteworthy = state.started or state.outcome or is_deleting(obj)
-    return _sighting(kind.resource, (state, is_deleting(obj)) if noteworthy else None, obj)
+    found = _sighting(kind.resource, (state, is_deleting(obj)) if noteworthy else None, obj)
+    return found and replace(found, ended=kind.leaves_pods and state.outcome is not None)
 
 
-def _live_pod(pod: Obj) -> Sighting | None:
+def _pod(pod: Obj) -> Sighting | None:
+    if names.COPY_LABEL in labels_of(pod):
+        return _copy(Pod(), pod)
     return _sighting(PODS, None, pod) if is_live(pod) else None
+
+
+def _users(resource: Resource, installation: str, obj: Obj) -> list[Stray] | None:
+    name, uid = obj["metadata"]["name"], obj["metadata"]["uid"]
+    users = users_of(obj, installation) or []
+    return [
+        Stray(kind=resource.full_name, name=name, uid=uid, owner=user) for user in users
+    ] or None

@@ -1,51 +1,30 @@
-"""What Roadstead needs from a kind of job. Every method is a pure function of its arguments."""
+"""What Roadstead needs from a kind of job. But for `find`, every method is a pure function."""
 
-import copy
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
 
 from cluster_adapters import names
 from cluster_adapters.kinds.sizing import Size, Sizing
-from cluster_adapters.kube.objects import Obj, annotations_of, labels_of
+from cluster_adapters.kinds.templates import PodChanges, Pods, without_queue_labels
+from cluster_adapters.kube.api import KubeApi
+from cluster_adapters.kube.objects import Obj, annotations_of
 from cluster_adapters.kube.resources import Resource
 from cluster_adapters.ownership import Owner
 
-# With one of these, something on the worker would queue the copy a second time.
-_QUEUE_LABELS = (names.QUEUE_LABEL, names.KUEUE_QUEUE_LABEL)
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_NOT_COPIED = (
+    "kubectl.kubernetes.io/last-applied-configuration",
+    names.LEASED_ANNOTATION,
+    names.RESIZES_ANNOTATION,
+    names.MANAGED_BY_ANNOTATION,
+    names.GROUP_ID_ANNOTATION,
+)
 
 
-@dataclass(frozen=True)
-class Pods:
-    """Identical pods that must run at the same time."""
+class InvalidJobError(ValueError):
+    """The job cannot be queued as it is. The message names the field and the remedy."""
 
-    name: str
-    count: int
-    template: Obj
-
-
-@dataclass(frozen=True)
-class PodChanges:
-    """What a pod template gains on its way to a worker."""
-
-    node_labels: Mapping[str, str] = field(default_factory=dict)
-    tolerations: Sequence[Obj] = ()
-    labels: Mapping[str, str] = field(default_factory=dict)
-    annotations: Mapping[str, str] = field(default_factory=dict)
-
-    def applied_to(self, template: Obj) -> Obj:
-        spec = copy.deepcopy(template["spec"])
-        if self.node_labels:
-            spec["nodeSelector"] = {**(spec.get("nodeSelector") or {}), **self.node_labels}
-        for toleration in self.tolerations:
-            if toleration not in spec.setdefault("tolerations", []):
-                spec["tolerations"].append(toleration)
-        metadata = {
-            "labels": {**_without_queue_labels(template), **self.labels},
-            "annotations": {**annotations_of(template), **self.annotations},
-        }
-        return {"metadata": metadata, "spec": spec}
+    reason = "InvalidJob"
 
 
 @dataclass(frozen=True)
@@ -63,6 +42,8 @@ class CopyState:
     ending: bool = False
     """Its result is decided, and will show once its pods have stopped."""
     outcome: Outcome | None = None
+    lost: bool = False
+    """Part of it is missing, so it can never finish."""
     lease_until: float | None = None
     lease_expired: bool = False
     status: Obj = field(default_factory=dict)
@@ -77,54 +58,134 @@ class CopyState:
     """The number of the last size that it was given."""
 
 
-class JobKind(Protocol):
+class JobKind(ABC):
+    """A kind that an operator runs is more easily written as a `CustomKind`."""
+
     resource: Resource
+    has_managed_by = False
+    """Whether the manager's job can be unsuspended without anything there running it."""
+    leaves_pods = False
+    """Whether pods can outlive the result."""
+    operator_images: tuple[str, ...] = ()
+    """Parts of the image names by which an operator that must not run on the manager is known."""
 
-    def pod_sets(self, job: Obj) -> list[Pods]: ...
+    @abstractmethod
+    def pod_sets(self, job: Obj) -> list[Pods]:
+        """Raises InvalidJobError."""
 
-    def is_ours(self, job: Obj) -> bool:
-        """Whether the manager's own controller leaves this job to Roadstead."""
-
+    @abstractmethod
     def claim(self, job: Obj) -> Obj:
         """The manifest as it must be created on the manager: stopped, and ours."""
 
-    def make_copy(
-        self, job: Obj, owner: Owner, changes: Mapping[str, PodChanges], lease_seconds: int | None
-    ) -> Obj:
+    @abstractmethod
+    def is_claimed(self, job: Obj) -> bool: ...
+
+    @abstractmethod
+    def make_copy(self, job: Obj, owner: Owner, changes: Mapping[str, PodChanges]) -> Obj:
         """The stopped copy for a worker cluster."""
 
-    def run_patch(self, job: Obj, *, running: bool) -> Obj | None:
+    @abstractmethod
+    def run_patch(self, part: Obj, *, running: bool) -> Obj | None:
         """The patch that starts or stops a job or copy; None if it is so already."""
 
+    @abstractmethod
+    def read(self, job: Obj) -> CopyState: ...
+
+    @abstractmethod
+    def mirror(
+        self, job: Obj, status: Obj | None, outcome: Outcome | None, now: float
+    ) -> Obj | None:
+        """The manager's job status, given the copy's (None while no copy runs)."""
+
+    def lacks(self, job: Obj) -> str | None:
+        """What the job needs, and cannot be given later, for the manager to leave it alone."""
+        managed = self.is_claimed(job) or not self.has_managed_by
+        return None if managed else f"spec.managedBy: {names.MANAGED_BY}"
+
+    @property
+    def needs_bare_manager(self) -> bool:
+        """Nothing tells its operator to leave a job alone, so the manager must not run one."""
+        return False
+
+    def templates(self, job: Obj) -> list[Obj]:
+        """One for every pod that differs from the others in anything."""
+        return [pods.template for pods in self.pod_sets(job) if pods.count]
+
+    def has_run(self, job: Obj) -> bool:
+        """Whether the manager's job shows a start."""
+        return bool(job.get("status"))
+
+    def check(self, job: Obj) -> None:
+        """Raises InvalidJobError for a job whose pods are known, but that may not queue."""
+        for name in (names.ELASTIC_ANNOTATION, names.MIN_PARALLELISM_ANNOTATION):
+            if annotations_of(job).get(name, "false") != "false":
+                raise InvalidJobError(f"Only a batch/v1 Job honours {name}. Remove the annotation.")
+
+    def shape(self, job: Obj) -> object:
+        """When this changes, the job has to queue again."""
+        return [(pods.name, pods.count, pods.template) for pods in self.pod_sets(job)]
+
+    # A job is one API object, unless its kind overrides what follows.
+
+    @property
+    def stored_as(self) -> Resource:
+        return self.resource
+
+    def job_name(self, part: Obj) -> str | None:
+        """The job that an API object belongs to; None if that is of another kind."""
+        return str(part["metadata"].get("name", ""))
+
+    def parts(self, job: Obj) -> list[Obj]:
+        return [job]
+
+    def assemble(self, parts: Sequence[Obj]) -> Obj:
+        return parts[0]
+
+    def find(self, api: KubeApi, namespace: str, name: str) -> Obj | None:
+        job = api.get(self.resource, namespace, name)
+        return job if job and self.job_name(job) is not None else None
+
+
+class AdjustableKind(JobKind):
+    """A kind whose running copy can be given a deadline and another size."""
+
+    @abstractmethod
+    def with_lease(self, copy: Obj, seconds: int) -> Obj: ...
+
+    @abstractmethod
     def lease_patch(self, job: Obj, until: float) -> Obj | None:
         """The patch that extends a copy's lease; None if there is nothing to extend."""
 
+    @abstractmethod
     def sizing(self, job: Obj) -> Sizing | None:
-        """None for a job of a fixed size. Raises SizingError."""
+        """None for a job of a fixed size. Raises InvalidJobError."""
 
+    @abstractmethod
     def resized(self, job: Obj, size: Size) -> Obj:
         """The job as it would be at this size."""
 
+    @abstractmethod
     def resize_patch(self, size: Size, number: int) -> Obj:
         """The patch that gives a copy a size, and that size's number."""
 
-    def read(self, job: Obj) -> CopyState: ...
 
-    def mirror(self, job: Obj, status: Obj | None, outcome: Outcome | None, now: float) -> Obj:
-        """The manager's job status, given the copy's (None while no copy runs)."""
+def is_independent(job: Obj) -> bool:
+    return annotations_of(job).get(names.SCHEDULING_ANNOTATION) == "independent"
 
 
-def copy_metadata(job: Obj, owner: Owner) -> Obj:
+def enough_ready(job: Obj, ready: int, wanted: int) -> bool:
+    """A gang needs all of its pods, and independent pods need one."""
+    return ready >= (min(wanted, 1) if is_independent(job) else wanted)
+
+
+def new_copy(resource: Resource, job: Obj, owner: Owner, spec: Obj) -> Obj:
     metadata = owner.metadata(job["metadata"]["name"])
-    annotations = {
-        key: value
-        for key, value in annotations_of(job).items()
-        if key not in (_LAST_APPLIED, names.LEASED_ANNOTATION, names.RESIZES_ANNOTATION)
-    }
-    metadata["labels"] = _without_queue_labels(job) | metadata["labels"]
+    annotations = {k: v for k, v in annotations_of(job).items() if k not in _NOT_COPIED}
+    metadata["labels"] = without_queue_labels(job) | metadata["labels"]
     metadata["annotations"] = annotations | metadata["annotations"]
-    return metadata
-
-
-def _without_queue_labels(obj: Obj) -> dict[str, str]:
-    return {key: value for key, value in labels_of(obj).items() if key not in _QUEUE_LABELS}
+    return {
+        "apiVersion": resource.api_version,
+        "kind": resource.kind,
+        "metadata": metadata,
+        "spec": spec,
+    }

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 
 from cluster_adapters import names
-from cluster_adapters.kinds.base import CopyState, Outcome, PodChanges, Pods, copy_metadata
+from cluster_adapters.kinds.base import AdjustableKind, CopyState, Outcome, enough_ready, new_copy
 from cluster_adapters.kinds.batch_job_size import (
     clamped,
     pods_done,
@@ -15,12 +15,14 @@ from cluster_adapters.kinds.batch_job_size import (
 )
 from cluster_adapters.kinds.batch_job_status import mirrored_status
 from cluster_adapters.kinds.sizing import Size, Sizing
+from cluster_adapters.kinds.templates import PodChanges, Pods
 from cluster_adapters.kube.objects import (
     Obj,
     annotations_of,
     labels_of,
     parse_time,
     true_condition,
+    with_annotations,
 )
 from cluster_adapters.kube.resources import JOBS
 from cluster_adapters.ownership import Owner
@@ -48,8 +50,9 @@ _MIRRORED_FIELDS = (
 )
 
 
-class BatchJob:
+class BatchJob(AdjustableKind):
     resource = JOBS
+    has_managed_by = True
 
     def pod_sets(self, job: Obj) -> list[Pods]:
         spec = _without_generated_selector(job)["spec"]
@@ -58,7 +61,7 @@ class BatchJob:
         template = {"metadata": metadata, "spec": template["spec"]}
         return [Pods(_POD_SET, size_of(spec).pods(), template)]
 
-    def is_ours(self, job: Obj) -> bool:
+    def is_claimed(self, job: Obj) -> bool:
         return bool(job["spec"].get("managedBy") == names.MANAGED_BY)
 
     def claim(self, job: Obj) -> Obj:
@@ -66,31 +69,32 @@ class BatchJob:
         claimed["spec"] |= {"suspend": True, "managedBy": names.MANAGED_BY}
         return claimed
 
-    def make_copy(
-        self, job: Obj, owner: Owner, changes: Mapping[str, PodChanges], lease_seconds: int | None
-    ) -> Obj:
+    def has_run(self, job: Obj) -> bool:
+        return "startTime" in (job.get("status") or {})
+
+    def check(self, job: Obj) -> None:
+        sizing_of(job)
+
+    def make_copy(self, job: Obj, owner: Owner, changes: Mapping[str, PodChanges]) -> Obj:
         job = _without_generated_selector(job)
-        metadata, spec = copy_metadata(job, owner), job["spec"]
+        spec = job["spec"]
         spec.pop("managedBy", None)
         # A TTL could delete the result before it has been recorded.
         spec.pop("ttlSecondsAfterFinished", None)
         spec["suspend"] = True
         spec["template"] = changes[_POD_SET].applied_to(self.pod_sets(job)[0].template)
-        if lease_seconds is not None:
-            own = spec.get("activeDeadlineSeconds")
-            metadata["annotations"][names.LEASED_ANNOTATION] = str(own or _NO_DEADLINE)
-            spec["activeDeadlineSeconds"] = min(lease_seconds, own or lease_seconds)
-        return {
-            "apiVersion": JOBS.api_version,
-            "kind": JOBS.kind,
-            "metadata": metadata,
-            "spec": spec,
-        }
+        return new_copy(JOBS, job, owner, spec)
 
-    def run_patch(self, job: Obj, *, running: bool) -> Obj | None:
-        if bool(job["spec"].get("suspend")) != running:
+    def run_patch(self, part: Obj, *, running: bool) -> Obj | None:
+        if bool(part["spec"].get("suspend")) != running:
             return None
         return {"spec": {"suspend": not running}}
+
+    def with_lease(self, copy: Obj, seconds: int) -> Obj:
+        own = copy["spec"].get("activeDeadlineSeconds")
+        spec = copy["spec"] | {"activeDeadlineSeconds": min(seconds, own or seconds)}
+        notes = {names.LEASED_ANNOTATION: str(own or _NO_DEADLINE)}
+        return with_annotations(copy, notes) | {"spec": spec}
 
     def lease_patch(self, job: Obj, until: float) -> Obj | None:
         started = (job.get("status") or {}).get("startTime")
@@ -134,7 +138,7 @@ class BatchJob:
         return CopyState(
             uid=job["metadata"]["uid"],
             started=started,
-            pods_ready=started and (ending or status.get("ready", 0) >= wanted),
+            pods_ready=started and (ending or enough_ready(job, status.get("ready", 0), wanted)),
             ending=ending and not lease_expired,
             outcome=None if lease_expired else _outcome(status),
             lease_until=parse_time(running_since) + deadline if leased and running_since else None,

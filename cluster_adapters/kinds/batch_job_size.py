@@ -1,7 +1,8 @@
 """How many pods a batch/v1 Job has, needs and may have."""
 
 from cluster_adapters import names
-from cluster_adapters.kinds.sizing import Size, Sizing, SizingError
+from cluster_adapters.kinds.base import InvalidJobError
+from cluster_adapters.kinds.sizing import Size, Sizing
 from cluster_adapters.kube.objects import Obj, annotations_of
 
 
@@ -21,18 +22,18 @@ def sizing_of(job: Obj) -> Sizing | None:
     if fewest is None:
         return Sizing(size, elastic=True) if elastic else None
     if elastic:
-        raise SizingError(
+        raise InvalidJobError(
             f"It is elastic ({names.ELASTIC_ANNOTATION}) and also asks for partial admission "
             f"({names.MIN_PARALLELISM_ANNOTATION}). The two would both set its size; remove one."
         )
     if not (fewest.isdecimal() and len(fewest) < 10 and 1 <= int(fewest) <= size.parallelism):
-        raise SizingError(
+        raise InvalidJobError(
             f"Its annotation {names.MIN_PARALLELISM_ANNOTATION} is {fewest[:20]!r}. Make it a "
             f"whole number from 1 to its parallelism, {size.parallelism}."
         )
     follow = _flag(notes, names.COMPLETIONS_FOLLOW_ANNOTATION)
     if follow and size.completions != size.parallelism:
-        raise SizingError(
+        raise InvalidJobError(
             f"It has the annotation {names.COMPLETIONS_FOLLOW_ANNOTATION}, but its completions "
             "and parallelism differ. Make them equal, or remove the annotation."
         )
@@ -88,5 +89,7 @@ def _written(part: range) -> str:
 def _flag(notes: dict[str, str], name: str) -> bool:
     value = notes.get(name, "false")
     if value.lower() not in ("true", "false"):
-        raise SizingError(f'Its annotation {name} is {value[:20]!r}. Make it "true" or "false".')
+        raise InvalidJobError(
+            f'Its annotation {name} is {value[:20]!r}. Make it "true" or "false".'
+        )
     return value.lower() == "true"

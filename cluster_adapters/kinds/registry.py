@@ -1,13 +1,64 @@
-"""The kinds of job that Roadstead dispatches."""
+"""The kinds of job that Roadstead dispatches: its own, and those that other packages add."""
+
+from collections.abc import Iterator
+from importlib.metadata import entry_points
+
+import structlog
 
 from cluster_adapters.kinds.base import JobKind
 from cluster_adapters.kinds.batch_job import BatchJob
+from cluster_adapters.kinds.jobset import JobSet
+from cluster_adapters.kinds.kubeflow import KUBEFLOW_KINDS
+from cluster_adapters.kinds.pod import Pod
+from cluster_adapters.kinds.pod_group import PodGroup
+from cluster_adapters.kinds.ray import RayCluster, RayJob
+from cluster_adapters.kinds.spark import SparkApplication
+from cluster_adapters.kinds.volcano import VolcanoJob
+from cluster_adapters.kube.objects import Obj
 
-KINDS: dict[str, JobKind] = {kind.resource.full_name: kind for kind in [BatchJob()]}
+ENTRY_POINTS = "roadstead.kinds"
+
+log = structlog.get_logger()
+
+
+def _added_by_packages() -> Iterator[JobKind]:
+    for entry in entry_points(group=ENTRY_POINTS):
+        try:
+            kind = entry.load()()
+            if not isinstance(kind, JobKind) or not kind.resource.namespaced:
+                raise TypeError("it is not a JobKind with a namespaced resource")
+        except Exception as error:
+            log.warning("ignoring a kind that does not load", entry=entry.value, error=str(error))
+        else:
+            yield kind
+
+
+KINDS: dict[str, JobKind] = {
+    kind.resource.full_name: kind
+    for kind in (
+        BatchJob(),
+        JobSet(),
+        *KUBEFLOW_KINDS,
+        RayJob(),
+        RayCluster(),
+        SparkApplication(),
+        VolcanoJob(),
+        Pod(),
+        PodGroup(),
+        *_added_by_packages(),
+    )
+}
+_BY_TYPE = {(kind.resource.api_version, kind.resource.kind): kind for kind in KINDS.values()}
 
 
 def kind_for(api_version: str, kind: str) -> JobKind | None:
-    for candidate in KINDS.values():
-        if (candidate.resource.api_version, candidate.resource.kind) == (api_version, kind):
-            return candidate
+    return _BY_TYPE.get((api_version, kind))
+
+
+def kind_of_part(obj: Obj) -> JobKind | None:
+    """The kind of the job that an API object is, or is a part of."""
+    for kind in KINDS.values():
+        stored = (kind.stored_as.api_version, kind.stored_as.kind)
+        if stored == (obj["apiVersion"], obj["kind"]) and kind.job_name(obj) is not None:
+            return kind
     return None

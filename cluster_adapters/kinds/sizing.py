@@ -25,7 +25,3 @@ class Sizing:
     """It may start with this few."""
     completions_follow: bool = False
     """With fewer pods it also has fewer completions."""
-
-
-class SizingError(ValueError):
-    """The job's annotations contradict each other or its spec. The message has the remedy."""

@@ -10,19 +10,28 @@ import structlog
 
 from cluster_adapters.backoff import Backoff
 from cluster_adapters.kube.client import KubeClient, WatchStream
-from cluster_adapters.kube.errors import ApiError, ExpiredError, KubeError
-from cluster_adapters.kube.objects import Key, Obj, key_of
+from cluster_adapters.kube.errors import (
+    ApiError,
+    ExpiredError,
+    ForbiddenError,
+    KubeError,
+    NotFoundError,
+)
+from cluster_adapters.kube.objects import Key, Obj, key_of, status_writers
 from cluster_adapters.kube.resources import Resource
 
 T = TypeVar("T")
 
 log = structlog.get_logger()
 
+_ABSENT_SECONDS = 10.0
+
 
 class Informer(Generic[T]):
     """Holds `parse(object)` for each object; one that parses to None, or fails to, is left out.
 
     `on_change(key, old, new)` runs on the informer's thread, or on a caller of `remember`.
+    An `optional` kind that is not served, or may not be read, counts as empty until it is.
     """
 
     def __init__(
@@ -35,6 +44,7 @@ class Informer(Generic[T]):
         namespace: str = "",
         selector: str = "",
         watch_seconds: int = 60,
+        optional: bool = False,
     ) -> None:
         self.resource = resource
         self.synced = threading.Event()
@@ -45,6 +55,7 @@ class Informer(Generic[T]):
         self._on_change = on_change
         self._scope = (resource, namespace, selector)
         self._watch_seconds = watch_seconds
+        self._optional = optional
         self._items: dict[Key, tuple[int, T]] = {}
         self._version = 0
         self._lock = threading.Lock()
@@ -90,6 +101,11 @@ class Informer(Generic[T]):
             except ExpiredError:
                 must_list = True
             except KubeError as error:
+                if self._optional and isinstance(error, NotFoundError | ForbiddenError):
+                    self._replace({}, self._version)
+                    self.failure, must_list = None, True
+                    self._stopped.wait(random.uniform(0.5, 1) * _ABSENT_SECONDS)
+                    continue
                 if self.failure is None and not self._stopped.is_set():
                     log.warning("watch failed", kind=self.resource.kind, error=str(error))
                 # Only a list is sure to notice a server that was restored from a backup.
@@ -111,6 +127,9 @@ class Informer(Generic[T]):
             for obj in page["items"]:
                 if (item := self._parsed(obj)) is not None:
                     listed[key_of(obj)] = (_version_of(obj), item)
+        self._replace(listed, version)
+
+    def _replace(self, listed: dict[Key, tuple[int, T]], version: int) -> None:
         with self._lock:
             old = self._items
             if version >= self._version:
@@ -153,7 +172,13 @@ class Informer(Generic[T]):
             self._notify(key, old, item)
 
     def _parsed(self, obj: Obj) -> T | None:
+        # Often half of an object's size. Only who wrote the status is of any use.
+        writers = status_writers(obj)
         obj["metadata"].pop("managedFields", None)
+        if writers:
+            obj["metadata"]["managedFields"] = [
+                {"manager": w, "subresource": "status"} for w in writers
+            ]
         try:
             return self._parse(obj)
         except Exception as error:

@@ -21,6 +21,17 @@ def annotations_of(obj: Obj) -> dict[str, str]:
     return (obj.get("metadata") or {}).get("annotations") or {}
 
 
+def with_annotations(obj: Obj, annotations: Mapping[str, str]) -> Obj:
+    return obj | {
+        "metadata": obj["metadata"] | {"annotations": {**annotations_of(obj), **annotations}}
+    }
+
+
+def status_writers(obj: Obj) -> list[str]:
+    entries = obj["metadata"].get("managedFields") or []
+    return [entry.get("manager", "") for entry in entries if entry.get("subresource") == "status"]
+
+
 def is_deleting(obj: Obj) -> bool:
     return "deletionTimestamp" in obj["metadata"]
 
@@ -33,6 +44,18 @@ def find_condition(status: Obj | None, kind: str) -> Obj | None:
 def true_condition(status: Obj | None, kind: str) -> Obj | None:
     condition = find_condition(status, kind)
     return condition if condition and condition["status"] == "True" else None
+
+
+def with_condition(
+    status: Obj, kind: str, value: str, reason: str, message: str, now: float
+) -> Obj:
+    """A new status. A condition that has this value already stays as it is."""
+    old = find_condition(status, kind)
+    if old and old["status"] == value:
+        return dict(status)
+    others = [other for other in status.get("conditions") or [] if other is not old]
+    condition = {"type": kind, "status": value, "reason": reason, "message": message}
+    return status | {"conditions": [*others, condition | {"lastTransitionTime": format_time(now)}]}
 
 
 def label_selector(labels: Mapping[str, str]) -> str:

@@ -7,7 +7,7 @@ from functools import cache, partial
 from pydantic import ValidationError
 
 from cluster_adapters.errors import ExplainedError
-from cluster_adapters.kinds.registry import kind_for
+from cluster_adapters.kinds.registry import kind_of_part
 from cluster_adapters.kube.client import KubeClient
 from cluster_adapters.kube.errors import ApiError, KubeError, UnauthorizedError
 from cluster_adapters.kube.objects import Obj, key_of
@@ -215,8 +215,8 @@ def _summary(translation: Translation, made: Applied | None) -> Applied:
     origin, result, notes = translation.origin, translation.result, list(translation.notes)
     if result is None:
         return Applied(origin.kind, origin.name, "", notes=notes)
-    kind = kind_for(result.obj["apiVersion"], result.kind)
-    if kind and queue_names(result.obj) and not kind.is_ours(result.obj):
+    kind = kind_of_part(result.obj)
+    if kind and queue_names(result.obj) and kind.lacks(kind.assemble([result.obj])):
         notes.append("applied as it is, so Roadstead cannot dispatch it; `roadstead submit` can")
     made = made or Applied(result.kind, "/".join(filter(None, key_of(result.obj))), "valid")
     return replace(made, origin=origin.kind if origin.group != result.group else "", notes=notes)

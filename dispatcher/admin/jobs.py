@@ -1,17 +1,20 @@
 """Acting on one job, by its name."""
 
+import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from cluster_adapters.errors import ExplainedError
 from cluster_adapters.kinds.base import JobKind
 from cluster_adapters.kinds.registry import KINDS
+from cluster_adapters.kube.errors import ForbiddenError
 from cluster_adapters.kube.objects import Obj, key_of
 from dispatcher.admin.manager import Manager
 from dispatcher.admin.waiting import eventually
 from dispatcher.api.workload import Workload
-from dispatcher.controllers.caches import is_addressed, workload_key
+from dispatcher.controllers.job_cache import is_addressed, workload_key
 from dispatcher.core.eviction import CANCELLED
-from dispatcher.core.intake import unfit
+from dispatcher.core.vetting import unfit
 
 # A job that was submitted a moment ago is about to get its Workload.
 _WORKLOAD_SECONDS = 3.0
@@ -33,16 +36,32 @@ class NamedJob:
 
 
 def find_job(manager: Manager, namespace: str, name: str) -> NamedJob:
-    """The job that has this name now, never an earlier one."""
+    """The job that has this name now, never an earlier one. KIND/NAME chooses among kinds."""
     manager.require_installed()
-    for kind in KINDS.values():
-        job = manager.client.get(kind.resource, namespace, name) if name else None
-        if job and is_addressed(kind, job):
-            return NamedJob(kind, job, _workload_of(manager, kind, job))
-    raise ExplainedError(
-        f"Roadstead has no job {name} in namespace {namespace}. "
-        "See `roadstead get workloads -A`, and choose the namespace with -n."
-    )
+    found = list(_jobs_named(manager, namespace, name))
+    unfinished = [(kind, job) for kind, job in found if not kind.read(job).outcome]
+    if len(unfinished) > 1:
+        choices = " or ".join(f"{kind.resource.full_name}/{name}" for kind, _ in unfinished)
+        raise ExplainedError(f"Several jobs are named {name} in {namespace}. Say {choices}.")
+    if not found:
+        raise ExplainedError(
+            f"Roadstead has no job {name} in namespace {namespace}. "
+            "See `roadstead get workloads -A`, and choose the namespace with -n."
+        )
+    kind, job = max(unfinished or found, key=lambda each: each[1]["metadata"]["creationTimestamp"])
+    return NamedJob(kind, job, _workload_of(manager, kind, job))
+
+
+def _jobs_named(manager: Manager, namespace: str, name: str) -> Iterator[tuple[JobKind, Obj]]:
+    word, _, name = name.rpartition("/")
+    for kind in KINDS.values() if name else ():
+        resource = kind.resource
+        if word.lower() in ("", resource.kind.lower(), resource.plural, resource.full_name):
+            # Few people may read every kind.
+            with contextlib.suppress(ForbiddenError):
+                job = kind.find(manager.client, namespace, name)
+                if job and is_addressed(kind, job):
+                    yield kind, job
 
 
 def cancel(manager: Manager, found: NamedJob, seconds: float) -> str:
@@ -50,16 +69,17 @@ def cancel(manager: Manager, found: NamedJob, seconds: float) -> str:
     kind, job, workload = found.kind, found.job, found.workload
     if outcome := kind.read(job).outcome:
         return f"was over already ({outcome.reason})"
-    if not kind.is_ours(job):
+    if kind.lacks(job):
         raise ExplainedError(
             f"{job['metadata']['name']} is not managed by Roadstead. Delete it with kubectl."
         )
     if workload is None:
-        manager.client.delete(kind.resource, job)
+        for part in kind.parts(job):
+            manager.client.delete(kind.stored_as, part)
         return "had not been queued yet, and was deleted"
     manager.client.delete(Workload.resource, {"metadata": workload.metadata.to_json()})
     if eventually(lambda: not manager.client.get(Workload.resource, *workload.key), seconds):
-        shown = manager.client.get(kind.resource, *key_of(job))
+        shown = kind.find(manager.client, *key_of(job))
         outcome = kind.read(shown).outcome if shown else None
         finished = outcome and outcome.reason != CANCELLED.reason
         return (

@@ -4,20 +4,23 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
-from cluster_adapters.kinds.base import JobKind
-from cluster_adapters.kinds.registry import KINDS, kind_for
+from cluster_adapters.kinds.base import InvalidJobError, JobKind
+from cluster_adapters.kinds.registry import KINDS, kind_of_part
 from cluster_adapters.kube.client import KubeClient
-from cluster_adapters.kube.errors import ApiError, ConflictError, KubeError
+from cluster_adapters.kube.errors import ApiError, ConflictError, KubeError, NotFoundError
 from cluster_adapters.kube.objects import Obj, key_of, labels_of
-from cluster_adapters.names import QUEUE_LABEL
+from cluster_adapters.names import POD_GROUP_SIZE_ANNOTATION, QUEUE_LABEL
+from dispatcher.admin import companions
 from dispatcher.admin.apply import DRY_RUN, STRICT, namespace_is_missing, refusal
 from dispatcher.admin.manager import Manager
 from dispatcher.admin.manifests import Manifest, refuse_repeats
+from dispatcher.admin.operators import operators_on_manager
 from dispatcher.admin.snapshot import Snapshot
 from dispatcher.api.base import Cause
 from dispatcher.core import intake, queueing
 
 DEFAULT_QUEUE = "default"
+NOTHING_SUBMITTED = "Nothing was submitted."
 
 # For any other cause the job is taken, and waits while an administrator mends the queue.
 _MISTAKES = (
@@ -32,7 +35,10 @@ _MISTAKES = (
 @dataclass(frozen=True)
 class Submission:
     kind: JobKind
-    manifest: Manifest
+    name: str
+    parts: list[Manifest]
+    """One, except for a pod group."""
+    companions: list[Manifest]
     queue: str
     warning: str = ""
     """Why it will wait until someone acts."""
@@ -41,12 +47,15 @@ class Submission:
 def prepare(
     manager: Manager, manifests: Sequence[Manifest], namespace: str | None, queue: str | None
 ) -> list[Submission]:
-    """Raises for the first job that could not run, before any has been created."""
+    """Raises for the first job that could not run, before anything has been created."""
     client = manager.client
     placed = [manifest.in_namespace(namespace, client.config.namespace) for manifest in manifests]
-    kinds = [_kind_of(manifest) for manifest in placed]
+    brought = [manifest for manifest in placed if companions.is_companion(manifest)]
+    jobs = _jobs_in([manifest for manifest in placed if not companions.is_companion(manifest)])
     refuse_repeats(placed)
+    companions.refuse_unaccompanied(brought, [parts[0] for _, parts in jobs])
     manager.require_installed()
+    operators = operators_on_manager(client, {kind for kind, _ in jobs})
 
     @cache
     def view_of(home: str) -> Snapshot | None:
@@ -55,31 +64,60 @@ def prepare(
         return Snapshot(client, home)
 
     submissions = []
-    for kind, manifest in zip(kinds, placed, strict=True):
-        home = manifest.obj["metadata"]["namespace"]
+    for kind, parts in jobs:
+        home = parts[0].obj["metadata"]["namespace"]
         caches = view_of(home)
         if caches is None:
-            raise manifest.error(f"there is no namespace {home}. Create it, or choose one with -n.")
-        submissions.append(_checked(client, caches, kind, _queued(manifest, queue, caches)))
+            raise parts[0].error(f"there is no namespace {home}. Create it, or choose one with -n.")
+        if kind in operators:
+            raise parts[0].error(operators[kind])
+        own = companions.brought_by(parts[0], brought)
+        claimed = [_claimed(kind, _queued(part, queue, caches), own) for part in parts]
+        submissions.append(_checked(client, caches, kind, claimed, own))
+    companions.check(manager, brought, NOTHING_SUBMITTED)
     return submissions
 
 
 def create(manager: Manager, submissions: Sequence[Submission]) -> Iterator[Obj]:
+    client, applied = manager.client, list[Manifest]()
     for done, submission in enumerate(submissions):
+        kind, manifest, made = submission.kind, submission.parts[0], []
         try:
-            yield manager.client.create(submission.kind.resource, submission.manifest.obj, STRICT)
+            for manifest in submission.companions:
+                if manifest not in applied:
+                    companions.put(client, manifest)
+                    applied.append(manifest)
+            for manifest in submission.parts:
+                made.append(client.create(kind.stored_as, manifest.obj, STRICT))
+            yield kind.assemble([*_earlier_parts(client, kind, made), *made])
         except KubeError as error:
-            raise submission.manifest.error(
+            raise manifest.error(
                 f"{error}. The {done} jobs before it were submitted, and those after it were not. "
                 "See `roadstead get workloads` before you submit the rest."
             ) from None
 
 
+def _jobs_in(manifests: Sequence[Manifest]) -> list[tuple[JobKind, list[Manifest]]]:
+    jobs: dict[object, tuple[JobKind, list[Manifest]]] = {}
+    for position, manifest in enumerate(manifests):
+        kind = _kind_of(manifest)
+        group = (manifest.obj["metadata"]["namespace"], kind.job_name(manifest.obj))
+        key = position if kind.stored_as is kind.resource else group
+        jobs.setdefault(key, (kind, []))[1].append(manifest)
+    return list(jobs.values())
+
+
 def _kind_of(manifest: Manifest) -> JobKind:
-    kind = kind_for(manifest.obj["apiVersion"], manifest.kind)
+    # A pod's owners are those of the cluster that it was exported from.
+    kind = kind_of_part(manifest.with_metadata(ownerReferences=None).obj)
     if kind is None:
-        known = ", ".join(f"{k.resource.kind} ({k.resource.api_version})" for k in KINDS.values())
-        raise manifest.error(f"submit takes only {known}. Use `roadstead apply` for other objects.")
+        served = dict.fromkeys(kind.stored_as for kind in KINDS.values())
+        known = ", ".join(f"{each.kind} ({each.api_version})" for each in served)
+        raise manifest.error(
+            f"kind {manifest.kind} in apiVersion {manifest.obj['apiVersion']} cannot be queued. "
+            f"submit takes only {known}, with their Services, ConfigMaps and Secrets. "
+            "Use `roadstead apply` for other objects."
+        )
     return kind
 
 
@@ -96,31 +134,68 @@ def _queued(manifest: Manifest, queue: str | None, caches: Snapshot) -> Manifest
     return manifest.with_metadata(labels=labels_of(manifest.obj) | {QUEUE_LABEL: queue})
 
 
-def _checked(client: KubeClient, caches: Snapshot, kind: JobKind, manifest: Manifest) -> Submission:
+def _claimed(kind: JobKind, manifest: Manifest, brought: list[Manifest]) -> Manifest:
     try:
-        manifest = replace(manifest, obj=kind.claim(manifest.obj))
+        return replace(manifest, obj=kind.claim(companions.named_in(manifest.obj, brought)))
+    except InvalidJobError as error:
+        raise manifest.error(str(error)) from None
     except (KeyError, TypeError, ValueError, AttributeError):
-        raise manifest.error(
-            "spec.template is missing or misshapen. Check the indentation."
-        ) from None
+        field = "spec.template" if kind.resource.group == "batch" else "spec"
+        raise manifest.error(f"{field} is missing or misshapen. Check the indentation.") from None
+
+
+def _checked(
+    client: KubeClient, caches: Snapshot, kind: JobKind, parts: list[Manifest], own: list[Manifest]
+) -> Submission:
+    tried = [_tried(client, kind, part) for part in parts]
+    job = kind.assemble([*_earlier_parts(client, kind, tried), *tried])
+    members = set(map(key_of, kind.parts(job)))
+    if spare := next(
+        (m for m, o in zip(parts, tried, strict=True) if key_of(o) not in members), None
+    ):
+        raise spare.error(
+            f"its group has all the pods that {POD_GROUP_SIZE_ANNOTATION} allows without it. "
+            "Raise that on every pod, or give the group another name."
+        )
+    home, queue = key_of(job)[0], caches.queue_name(job)
+    defaults, facts = caches.defaults(home), caches.queue_facts(home, queue)
+    verdict = intake.refusal(kind, job, defaults) or queueing.assess(
+        intake.spec_for(kind, job, queue, defaults), facts
+    )
+    name = kind.job_name(parts[0].obj) or parts[0].name
+    submission = Submission(kind, name, parts, own, queue)
+    # Someone who may not read the queues gets the dispatcher's verdict instead, on the Workload.
+    if not isinstance(verdict, Cause) or (caches.incomplete and verdict.reason != "InvalidJob"):
+        return submission
+    if verdict.reason in _MISTAKES:
+        raise parts[0].error(verdict.message)
+    return replace(submission, warning=verdict.message)
+
+
+def _tried(client: KubeClient, kind: JobKind, manifest: Manifest) -> Obj:
     try:
-        job = client.create(kind.resource, manifest.obj, DRY_RUN)
+        return client.create(kind.stored_as, manifest.obj, DRY_RUN)
     except ConflictError:
         raise manifest.error(
             f"namespace {manifest.obj['metadata']['namespace']} has one of this name already. "
             "Delete that, rename this one, or use metadata.generateName."
         ) from None
     except ApiError as error:
-        raise refusal(client, manifest, error, "Nothing was submitted.") from None
-    home = key_of(job)[0]
-    queue = caches.queue_name(job)
-    defaults, facts = caches.defaults(home), caches.queue_facts(home, queue)
-    verdict = intake.refusal(kind, job, defaults) or queueing.assess(
-        intake.spec_for(kind, job, queue, defaults), facts
-    )
-    # Someone who may not read the queues gets the dispatcher's verdict instead, on the Workload.
-    if not isinstance(verdict, Cause) or caches.incomplete:
-        return Submission(kind, manifest, queue)
-    if verdict.reason in _MISTAKES:
-        raise manifest.error(verdict.message)
-    return Submission(kind, manifest, queue, verdict.message)
+        resource = kind.stored_as
+        if isinstance(error, NotFoundError) and resource not in client.discover(
+            resource.api_version
+        ):
+            raise manifest.error(
+                f"the manager has no CRD for {resource.kind} ({resource.api_version}). Install the "
+                "CRD there, without its operator."
+            ) from None
+        raise refusal(client, manifest, error, NOTHING_SUBMITTED) from None
+
+
+def _earlier_parts(client: KubeClient, kind: JobKind, new: list[Obj]) -> list[Obj]:
+    """The pods that a group has already."""
+    if kind.stored_as is kind.resource:
+        return []
+    job = kind.find(client, key_of(new[0])[0], kind.job_name(new[0]) or "")
+    names = set(map(key_of, new))
+    return [part for part in kind.parts(job) if key_of(part) not in names] if job else []

@@ -51,6 +51,8 @@ class WorkerClusterSpec(Model):
 
 class WorkerClusterStatus(Model):
     version: str | None = None
+    topology_schedulers: list[str] | None = None
+    """The schedulers there that read topology annotations themselves."""
     unreachable_seconds: int = 0
     """For how long probes have been seen to fail. Roadstead's own outages do not count."""
     conditions: Conditions = Field(default_factory=list)

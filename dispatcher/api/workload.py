@@ -23,6 +23,9 @@ from dispatcher.api.base import (
 from dispatcher.api.dispatch import Dispatch
 from workers.contract import Verb
 
+MAX_POD_SETS = 32
+MAX_JOB_NAME = 200
+
 
 class JobRef(Model):
     api_version: str
@@ -57,11 +60,13 @@ class WorkloadSpec(Model):
     submitted_at: Time
     submit_order: int = 0
     """Orders jobs that were submitted within one second."""
-    pod_sets: list[PodSet] = Field(default_factory=list, max_length=32)
+    pod_sets: list[PodSet] = Field(default_factory=list, max_length=MAX_POD_SETS)
     job_digest: str = ""
     """Changes when the job's pods do."""
     clusters: list[str] | None = None
     """Narrows the race."""
+    companions: list[str] | None = None
+    """The Services, ConfigMaps and Secrets that travel with it."""
     grace_seconds: int = 30
     """The longest that a pod may take to stop."""
     size: Size | None = None
@@ -200,6 +205,7 @@ class Lane(Model):
     serial: int = 0
     """Rises with every request on this cluster, so that no name is used twice."""
     pod_sets: int = 0
+    companions: list[str] | None = None
     growths: int | None = None
     """Rises with every request for more pods, so that no name is used twice."""
     failures: int = 0
@@ -290,4 +296,4 @@ class Workload(ApiObject):
 
 
 def workload_name(job_name: str, job_uid: str) -> str:
-    return f"{job_name[:200].rstrip('.-')}-{job_uid}"
+    return f"{job_name[:MAX_JOB_NAME].rstrip('.-')}-{job_uid}"

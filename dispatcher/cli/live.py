@@ -23,7 +23,7 @@ from dispatcher.admin.manager import Manager
 from dispatcher.api.workload import Phase, Workload, WorkloadStatus
 from dispatcher.cli.listings import LANE_HEADERS, lane_row
 from dispatcher.cli.output import note, out, plain, say, state, table
-from dispatcher.controllers.caches import workload_key
+from dispatcher.controllers.job_cache import workload_key
 
 _FRAME_SECONDS = 0.2
 _CHECK_SECONDS = 5.0
@@ -93,9 +93,9 @@ class _Follower:
             )
             for namespace, _ in self.jobs
         }
-        self._manager_jobs = {
+        self._manager_jobs: dict[tuple[JobKind, str], Informer[Obj]] = {
             (kind, key_of(job)[0]): Informer(
-                manager.client, kind.resource, kind.read, self._wake, namespace=key_of(job)[0]
+                manager.client, kind.stored_as, dict, self._wake, namespace=key_of(job)[0]
             )
             for kind, job in jobs
         }
@@ -129,9 +129,9 @@ class _Follower:
             kind, job_key = self._sources[key]
             informer = self._manager_jobs[kind, job_key[0]]
             if job.outcome is None and informer.synced.is_set():
-                shown = informer.get(*job_key)
-                if shown and shown.uid == job.uid:
-                    job.outcome = shown.outcome
+                shown = _shown(kind, informer, job_key)
+                if shown and shown["metadata"]["uid"] == job.uid:
+                    job.outcome = kind.read(shown).outcome
                 else:
                     # Its own TTL may have removed it the moment that it finished.
                     succeeded = job.status.phase is Phase.SUCCEEDED
@@ -170,6 +170,13 @@ class _Follower:
         if len(unfinished) > _MOST_RACES_SHOWN:
             parts.append(plain(f"and {len(unfinished) - _MOST_RACES_SHOWN} more", "dim"))
         return Group(*parts)
+
+
+def _shown(kind: JobKind, objects: Informer[Obj], key: Key) -> Obj | None:
+    if kind.stored_as is kind.resource:
+        return objects.get(*key)
+    parts = [part for part in objects.values() if kind.job_name(part) == key[1]]
+    return kind.assemble(parts) if parts else None
 
 
 def _news(old: WorkloadStatus, new: WorkloadStatus) -> list[Text]:

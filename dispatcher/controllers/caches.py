@@ -1,13 +1,13 @@
 """The manager's objects as the controllers see them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol, TypeVar
 
 from cluster_adapters.kinds.base import JobKind
 from cluster_adapters.kinds.registry import KINDS
-from cluster_adapters.kube.objects import Key, Obj, labels_of
+from cluster_adapters.kube.objects import Obj, labels_of
 from cluster_adapters.kube.resources import (
     LIMIT_RANGES,
     NAMESPACES,
@@ -24,16 +24,14 @@ from dispatcher.api.queues import (
     ResourceFlavor,
     WorkloadPriorityClass,
 )
-from dispatcher.api.workload import Workload, workload_name
+from dispatcher.api.workload import Workload
+from dispatcher.controllers.job_cache import JobCache
 from dispatcher.core.facts import ClusterView
 from dispatcher.core.intake import DEFAULT_PRIORITY_CLASS, Defaults, queue_names
 from dispatcher.core.queueing import QueueFacts
 from dispatcher.core.quota.tree import Tree
 
 T = TypeVar("T")
-T_co = TypeVar("T_co")
-
-_UID_LENGTH = 36
 
 
 class Cache(Protocol[T]):
@@ -66,9 +64,9 @@ class Settled:
 
 
 class Caches:
-    def __init__(self, cache: CacheFactory) -> None:
+    def __init__(self, cache: CacheFactory, kinds: Iterable[JobKind] = KINDS.values()) -> None:
         self.workloads = cache(Workload.resource, Workload.model_validate)
-        self.jobs = {kind: cache(kind.resource, _if_addressed(kind)) for kind in KINDS.values()}
+        self.jobs = JobCache(cache, kinds)
         self.clusters = cache(WorkerCluster.resource, WorkerCluster.model_validate)
         self.global_queues = cache(GlobalQueue.resource, GlobalQueue.model_validate)
         self.cohorts = cache(Cohort.resource, Cohort.model_validate)
@@ -102,14 +100,6 @@ class Caches:
             cohorts=self.cohorts.values(),
         )
 
-    def job_of(self, key: Key) -> tuple[JobKind, Obj] | None:
-        """The job that a Workload of this name stands for."""
-        for kind, jobs in self.jobs.items():
-            job = jobs.get(key[0], key[1][: -_UID_LENGTH - 1])
-            if job and workload_key(job) == key:
-                return kind, job
-        return None
-
     def queue_name(self, job: Obj) -> str:
         """Our own label decides. Of Kueue's and KAI's, one that names a LocalQueue goes first."""
         if own := labels_of(job).get(QUEUE_LABEL):
@@ -137,17 +127,3 @@ class Caches:
             flavors=settled.flavors,
             tree=settled.tree,
         )
-
-
-def workload_key(job: Obj) -> Key:
-    metadata = job["metadata"]
-    return metadata["namespace"], workload_name(metadata["name"], metadata["uid"])
-
-
-def is_addressed(kind: JobKind, job: Obj) -> bool:
-    return kind.is_ours(job) or bool(queue_names(job))
-
-
-def _if_addressed(kind: JobKind) -> Callable[[Obj], Obj | None]:
-    # A label selector cannot say "any of three labels", so other jobs are dropped here.
-    return lambda job: job if is_addressed(kind, job) else None

@@ -1,12 +1,17 @@
 """Keeps each job and its Workload in step: creation, edits, deletion and the mirror."""
 
+import contextlib
+
 from cluster_adapters import names
 from cluster_adapters.kinds.base import JobKind
 from cluster_adapters.kinds.registry import kind_for
 from cluster_adapters.kube.api import KubeApi
+from cluster_adapters.kube.errors import ForbiddenError
 from cluster_adapters.kube.objects import Key, Obj, annotations_of, is_deleting, key_of, labels_of
+from cluster_adapters.references import resolve
 from dispatcher.api.workload import Workload
-from dispatcher.controllers.caches import Caches, is_addressed, workload_key
+from dispatcher.controllers.caches import Caches
+from dispatcher.controllers.job_cache import is_addressed, workload_key
 from dispatcher.core.intake import has_been_started, new_workload, spec_for
 
 
@@ -20,9 +25,10 @@ class Jobs:
         if not self._needs_workload(kind, cached):
             return None
         # The cache may not know yet that the job has been cancelled, or has its result.
-        job = self._manager.get(kind.resource, *key_of(cached))
+        job = kind.find(self._manager, *key_of(cached))
         if job is None or workload_key(job) != key or not self._needs_workload(kind, job):
             return None
+        self._bind_parts(kind, job)
         spec = spec_for(kind, job, self._caches.queue_name(job), self._caches.defaults(key[0]))
         # It has run before, and the record of where was removed by force: let a person decide.
         spec.active = not has_been_started(kind, job)
@@ -32,9 +38,10 @@ class Jobs:
         """There may be no garbage collector, and a real one can be slow."""
         ref = workload.spec.job_ref
         kind = kind_for(ref.api_version, ref.kind)
-        job = self._manager.get(kind.resource, workload.key[0], ref.name) if kind else None
+        job = kind.find(self._manager, workload.key[0], ref.name) if kind else None
         if kind and job and workload_key(job) == workload.key and is_addressed(kind, job):
-            self._caches.jobs[kind].remember(job)
+            for part in kind.parts(job):
+                self._caches.jobs.remember(kind, part)
             if not is_deleting(job):
                 return
         self._manager.delete(Workload.resource, {"metadata": workload.metadata.to_json()})
@@ -55,6 +62,7 @@ class Jobs:
         inputs = (sources, old, workload.metadata.finalizers, workload.status.admission is None)
         if self._in_step.get(workload.key) == inputs:
             return workload
+        self._bind_parts(kind, job)
         spec = spec_for(kind, job, queue, defaults)
         spec.active, spec.submit_order = old.active, old.submit_order
         if spec.class_priority in (None, old.class_priority):
@@ -76,19 +84,43 @@ class Jobs:
         return self.remember(self._manager.patch(Workload.resource, *workload.key, patch))
 
     def set_running(self, kind: JobKind, job: Obj, running: bool) -> Obj:
-        if patch := kind.run_patch(job, running=running):
+        """Any other kind stays stopped on the manager, in case its operator turns up there."""
+        if kind.has_managed_by and (patch := kind.run_patch(job, running=running)):
             guard = {field: job["metadata"][field] for field in ("uid", "resourceVersion")}
             job = self._manager.patch(kind.resource, *key_of(job), patch | {"metadata": guard})
-            self._caches.jobs[kind].remember(job)
+            self._caches.jobs.remember(kind, job)
         return job
 
     def write_status(self, kind: JobKind, job: Obj, status: Obj | None) -> None:
-        written = self._manager.replace(kind.resource, job | {"status": status}, "status")
-        self._caches.jobs[kind].remember(written)
+        for old, new in zip(kind.parts(job), kind.parts(job | {"status": status}), strict=True):
+            if old.get("status") != new.get("status"):
+                self._caches.jobs.remember(
+                    kind, self._manager.replace(kind.stored_as, new, "status")
+                )
+
+    def companions(self, namespace: str, references: list[str]) -> dict[str, Obj]:
+        found = {}
+        for reference in references:
+            resource, name = resolve(reference)
+            # The clusters then say what they are short of.
+            with contextlib.suppress(ForbiddenError):
+                found[reference] = self._manager.get(resource, namespace, name)
+        return {reference: obj for reference, obj in found.items() if obj}
 
     def remember(self, obj: Obj) -> Workload:
         self._caches.workloads.remember(obj)
         return Workload.model_validate(obj)
+
+    def _bind_parts(self, kind: JobKind, job: Obj) -> None:
+        """Each object of a job that has several carries its id, so that any can be replaced."""
+        notes = {names.GROUP_ID_ANNOTATION: job["metadata"]["uid"]}
+        several = kind.stored_as is not kind.resource and not kind.lacks(job)
+        for part in kind.parts(job) if several else ():
+            if not notes.items() <= annotations_of(part).items():
+                patch = {"metadata": {"uid": part["metadata"]["uid"], "annotations": notes}}
+                self._caches.jobs.remember(
+                    kind, self._manager.patch(kind.stored_as, *key_of(part), patch)
+                )
 
     def _needs_workload(self, kind: JobKind, job: Obj) -> bool:
         if is_deleting(job) or kind.read(job).outcome:
@@ -97,4 +129,4 @@ class Jobs:
         queue = self._caches.local_queues.get(
             job["metadata"]["namespace"], self._caches.queue_name(job)
         )
-        return bool(queue or kind.is_ours(job) or names.QUEUE_LABEL in labels_of(job))
+        return bool(queue or kind.is_claimed(job) or names.QUEUE_LABEL in labels_of(job))

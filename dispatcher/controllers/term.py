@@ -11,10 +11,11 @@ from typing import Any, TypeVar
 import structlog
 
 from cluster_adapters.backoff import Backoff
+from cluster_adapters.kinds.registry import KINDS
 from cluster_adapters.kube.client import KubeClient
 from cluster_adapters.kube.informer import Informer
 from cluster_adapters.kube.objects import Key, Obj
-from cluster_adapters.kube.resources import Resource
+from cluster_adapters.kube.resources import JOBS, Resource
 from dispatcher.controllers.caches import Caches
 from dispatcher.controllers.wiring import Controllers, Wakers
 from dispatcher.controllers.workqueue import Reconcile, WorkQueue
@@ -25,6 +26,7 @@ T = TypeVar("T")
 
 log = structlog.get_logger()
 
+_OPTIONAL = {kind.stored_as for kind in KINDS.values()} - {JOBS}
 _WORKLOAD_THREADS = 8
 _READ_SECONDS = 0.5
 _TRIM_SECONDS = 10.0
@@ -93,7 +95,8 @@ class Term:
         def changed(key: Key, old: T | None, new: T | None) -> None:
             self.controllers.changed(resource, key, old, new)
 
-        self._informers.append(informer := Informer(self._manager, resource, parse, changed))
+        informer = Informer(self._manager, resource, parse, changed, optional=resource in _OPTIONAL)
+        self._informers.append(informer)
         return informer
 
     def _run(self) -> None:

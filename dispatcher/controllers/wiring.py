@@ -1,7 +1,7 @@
 """One leader's controllers, and which change on the manager or the bus wakes which."""
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,7 @@ from dispatcher.api.cluster import WorkerCluster
 from dispatcher.api.queues import Cohort, GlobalQueue, LocalQueue
 from dispatcher.api.workload import Phase, Workload
 from dispatcher.controllers.admissions import Admissions
-from dispatcher.controllers.caches import Caches, workload_key
+from dispatcher.controllers.caches import Caches
 from dispatcher.controllers.clusters import ClusterController
 from dispatcher.controllers.courier import Courier, OrderBus
 from dispatcher.controllers.queues import ALL_QUEUES, QueueController
@@ -64,7 +64,9 @@ class Controllers:
             self._begun = True
             self.caches.settle()
             self.caches.views = cluster_views(self.caches.clusters.values())
-            keys = [workload.key for workload in self.caches.workloads.values()] + self._job_keys()
+            keys = [
+                workload.key for workload in self.caches.workloads.values()
+            ] + self.caches.jobs.workload_keys()
             self._admissions.inherit(keys)
         for key in keys:
             self._wake.workload(key)
@@ -95,17 +97,22 @@ class Controllers:
 
     def changed(self, resource: Resource, key: Key, old: Any, new: Any) -> None:
         """For every change in every cache."""
-        if not self._begun:
-            return
+        if self.caches.jobs.holds(resource):
+            self._job_changed(*self.caches.jobs.changed(resource, old, new))
+        elif self._begun:
+            self._other_changed(resource, key, old, new)
+
+    def _job_changed(self, before: list[Key], after: list[Key]) -> None:
+        for key in dict.fromkeys([*before, *after]) if self._begun else ():
+            if key not in before:
+                self._admissions.expect(key)
+            self._wake.workload(key)
+
+    def _other_changed(self, resource: Resource, key: Key, old: Any, new: Any) -> None:
         if resource is Workload.resource:
             self._wake.workload(key)
             if (old and old.status.phase) != (new and new.status.phase):
                 self._wake.queues(ALL_QUEUES)
-        elif any(resource is kind.resource for kind in self.caches.jobs):
-            if new and not old:
-                self._admissions.expect(workload_key(new))
-            for job in filter(None, (old, new)):
-                self._wake.workload(workload_key(job))
         elif resource is WorkerCluster.resource:
             self._cluster_changed(key)
         elif _configuration(old) != _configuration(new):
@@ -149,7 +156,7 @@ class Controllers:
             )
         )
         if resource is LocalQueue.resource:
-            for job_key in self._job_keys():
+            for job_key in self.caches.jobs.workload_keys():
                 if job_key[0] == namespace and not self.caches.workloads.get(*job_key):
                     self._wake.workload(job_key)
         self._wake.queues(ALL_QUEUES)
@@ -158,10 +165,6 @@ class Controllers:
         for workload in self.caches.workloads.values():
             if not workload.closed and concerned(workload):
                 self._wake.workload(workload.key)
-
-    def _job_keys(self) -> list[Key]:
-        jobs: Iterable[Any] = (job for cache in self.caches.jobs.values() for job in cache.values())
-        return [workload_key(job) for job in jobs]
 
 
 def _configuration(item: Any) -> object:

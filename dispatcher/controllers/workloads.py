@@ -16,10 +16,11 @@ from dispatcher.controllers.admissions import Admissions
 from dispatcher.controllers.caches import Caches
 from dispatcher.controllers.courier import Courier
 from dispatcher.controllers.jobs import Jobs
-from dispatcher.core import intake, orders, rehearsal
+from dispatcher.core import intake, orders, rehearsal, vetting
 from dispatcher.core.facts import Facts
 from dispatcher.core.lifecycle import Decision, decide, waits_in_queue
 from dispatcher.core.mirror import reflect
+from workers.contract import Order
 
 log = structlog.get_logger()
 
@@ -68,7 +69,7 @@ class WorkloadController:
             return self._reconcile(key)
 
     def _reconcile(self, key: Key) -> float:
-        workload, found = self._caches.workloads.get(*key), self._caches.job_of(key)
+        workload, found = self._caches.workloads.get(*key), self._caches.jobs.job_of(key)
         job = found[1] if found and not is_deleting(found[1]) else None
         open_uid = workload.uid if workload and not workload.closed else None
         if self._uids.get(key, open_uid) != open_uid and not self._forget(key):
@@ -86,7 +87,7 @@ class WorkloadController:
         if kind is None:
             return math.inf
         if job and not workload.deleting and not workload.status.result:
-            if kind.is_ours(job) and kind.read(job).outcome:
+            if kind.read(job).outcome and not vetting.unfit(kind, job):
                 self._jobs.delete_workload_of_finished_job(workload)
                 return math.inf
             workload = self._jobs.refresh_workload(workload, kind, job)
@@ -115,7 +116,7 @@ class WorkloadController:
 
     def _facts(self, workload: Workload, kind: JobKind, job: Obj | None) -> Facts:
         now = self._clock()
-        unfit = intake.unfit(kind, job) if job else None
+        unfit = vetting.unfit(kind, job) if job else None
         facts = Facts(
             now=now,
             clusters=self._caches.views,
@@ -151,14 +152,17 @@ class WorkloadController:
     def _give_orders(
         self, workload: Workload, kind: JobKind, job: Obj | None, facts: Facts
     ) -> float:
-        defaults = self._caches.defaults(workload.key[0])
-        return self._courier.deliver(
-            workload.key,
-            workload.uid,
-            orders.directives(workload, facts),
-            lambda one: orders.build_order(workload, one, self._installation, kind, job, defaults),
-            facts.now,
-        )
+        namespace = workload.key[0]
+
+        def build(directive: orders.Directive) -> Order | None:
+            brought = self._jobs.companions(
+                namespace, orders.companions_to_read(workload, directive)
+            )
+            source = orders.Source(kind, job, self._caches.defaults(namespace), brought)
+            return orders.build_order(workload, directive, self._installation, source)
+
+        directives = orders.directives(workload, facts)
+        return self._courier.deliver(workload.key, workload.uid, directives, build, facts.now)
 
     def _mirror(self, workload: Workload, kind: JobKind, job: Obj | None, facts: Facts) -> float:
         if job is None or facts.job_shows_result:

@@ -25,6 +25,8 @@ def reason_to_stop(draft: Draft) -> Cause | None:
         return CANCELLED
     if not workload.spec.active:
         return DEACTIVATED
+    if draft.facts.unfit:
+        return draft.facts.unfit
     # An elastic job can change its size only once it has started.
     too_early = workload.spec.elastic and workload.status.phase is Phase.RACING
     if admission and (

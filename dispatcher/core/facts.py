@@ -25,6 +25,7 @@ class ClusterView:
     removing: bool = False
     fenced: bool = False
     drill: StagedFault | None = None
+    topology_schedulers: tuple[str, ...] = ()
     cut_off: bool = False
     """A drill keeps this Workload's orders from it."""
 

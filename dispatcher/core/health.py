@@ -34,10 +34,16 @@ class Vitals:
     probes_in_contact: int = 0
     version: str | None = None
     objects: int | None = None
+    topology_schedulers: list[str] | None = None
 
     @classmethod
     def recorded(cls, status: WorkerClusterStatus, now: float) -> "Vitals":
-        vitals = cls(now, down_for=status.unreachable_seconds, version=status.version)
+        vitals = cls(
+            now,
+            down_for=status.unreachable_seconds,
+            version=status.version,
+            topology_schedulers=status.topology_schedulers,
+        )
         for condition in status.conditions:
             if condition.type == READY and condition.status != "Unknown":
                 cause = Cause(reason=condition.reason, message=condition.message)
@@ -64,7 +70,10 @@ def after_probe(vitals: Vitals, probe: Probe, now: float) -> Vitals:
         in_contact = vitals.probes_in_contact + 1
         down_for = 0.0 if in_contact >= _PROBES_TO_CHANGE else vitals.down_for
     version = probe.server_version or vitals.version
-    return Vitals(now, ready, cause, down_for, contrary, in_contact, version, probe.objects)
+    schedulers = (probe.topology_schedulers or None) if passed else vitals.topology_schedulers
+    return Vitals(
+        now, ready, cause, down_for, contrary, in_contact, version, probe.objects, schedulers
+    )
 
 
 def after_silence(vitals: Vitals, now: float) -> Vitals:
@@ -81,6 +90,7 @@ def next_status(status: WorkerClusterStatus, vitals: Vitals, now: float) -> Work
         seconds = status.unreachable_seconds
     return WorkerClusterStatus(
         version=vitals.version,
+        topology_schedulers=vitals.topology_schedulers,
         unreachable_seconds=seconds,
         conditions=with_condition(status.conditions, READY, vitals.ready, vitals.cause, now),
     )
@@ -111,5 +121,6 @@ def cluster_views(clusters: Iterable[WorkerCluster]) -> dict[str, ClusterView]:
             removing=cluster.deleting,
             fenced=spec.fenced,
             drill=spec.drill,
+            topology_schedulers=tuple(cluster.status.topology_schedulers or ()),
         )
     return views

@@ -8,13 +8,16 @@ from dataclasses import dataclass, field, replace
 import orjson
 
 from cluster_adapters import names
-from cluster_adapters.kinds.base import JobKind, Pods
-from cluster_adapters.kinds.sizing import Sizing, SizingError
+from cluster_adapters.companions import companions_of
+from cluster_adapters.kinds.base import AdjustableKind, InvalidJobError, JobKind
+from cluster_adapters.kinds.sizing import Sizing
+from cluster_adapters.kinds.templates import Pods
 from cluster_adapters.kube.objects import Obj, annotations_of, labels_of
 from cluster_adapters.pods import effective_requests, with_defaults
 from cluster_adapters.quantity import format_quantity
 from dispatcher.api.base import API_VERSION, Cause
 from dispatcher.api.workload import JobRef, PodSet, Workload, WorkloadSpec, workload_name
+from dispatcher.core.vetting import execution_seconds, invalid, vetted_pod_sets
 
 DEFAULT_PRIORITY_CLASS = ""
 """The key of the cluster's default among the PriorityClasses."""
@@ -40,17 +43,20 @@ def completed_pod_sets(kind: JobKind, job: Obj, defaults: Defaults) -> list[Pods
 
     def completed(pods: Pods) -> Pods:
         spec = pods.template["spec"]
+        spec = spec | {"containers": [*spec["containers"], *pods.injected]}
         runtime_class = defaults.runtime_classes.get(spec.get("runtimeClassName", ""))
         spec = with_defaults(spec, defaults.limit_ranges, runtime_class)
         return replace(pods, template=pods.template | {"spec": spec})
 
-    return [completed(pods) for pods in kind.pod_sets(job)]
+    with contextlib.suppress(InvalidJobError):
+        return [completed(pods) for pods in vetted_pod_sets(kind, job)]
+    return []
 
 
-def job_digest(kind: JobKind, job: Obj) -> str:
-    sizing = _sizing(kind, job)
-    elastic = sizing is not None and sizing.elastic
-    shape = [(p.name, None if elastic else p.count, p.template) for p in kind.pod_sets(job)]
+def _digest(kind: JobKind, job: Obj, sizing: Sizing | None) -> str:
+    shape = kind.shape(job)
+    if sizing and sizing.elastic:
+        shape = [(pods.name, None, pods.template) for pods in kind.pod_sets(job)]
     return hashlib.sha256(orjson.dumps(shape, option=orjson.OPT_SORT_KEYS)).hexdigest()[:16]
 
 
@@ -71,20 +77,24 @@ def spec_for(kind: JobKind, job: Obj, queue: str, defaults: Defaults) -> Workloa
         class_priority=priority,
         submitted_at=metadata["creationTimestamp"],
         submit_order=int(metadata.get("resourceVersion") or 0),
-        pod_sets=[_summary(pods, sizing) for pods in pod_sets],
+        pod_sets=[_summary(pods, sizing, alone=len(pod_sets) == 1) for pods in pod_sets],
         size=sizing.size if sizing else None,
         elastic=(sizing.elastic or None) if sizing else None,
         completions_equal_parallelism=(sizing.completions_follow or None) if sizing else None,
-        maximum_execution_time_seconds=_execution_seconds(job),
-        job_digest=job_digest(kind, job),
+        maximum_execution_time_seconds=execution_seconds(job),
+        job_digest=_digest(kind, job, sizing) if pod_sets else "",
+        companions=_companions(job) or None,
         clusters=narrowed or None,
         grace_seconds=max(
-            pods.template["spec"].get("terminationGracePeriodSeconds", 30) for pods in pod_sets
+            (pods.template["spec"].get("terminationGracePeriodSeconds", 30) for pods in pod_sets),
+            default=30,
         ),
     )
 
 
 def new_workload(job: Obj, spec: WorkloadSpec) -> Obj:
+    # A pod group is no object that the garbage collector could find.
+    owners = [] if spec.job_ref.api_version == API_VERSION else [spec.job_ref.to_json()]
     return {
         "apiVersion": API_VERSION,
         "kind": Workload.resource.kind,
@@ -92,7 +102,7 @@ def new_workload(job: Obj, spec: WorkloadSpec) -> Obj:
             "namespace": job["metadata"]["namespace"],
             "name": workload_name(spec.job_ref.name, spec.job_ref.uid),
             "finalizers": [names.FINALIZER],
-            "ownerReferences": [spec.job_ref.to_json()],
+            "ownerReferences": owners,
         },
         "spec": spec.to_json(),
     }
@@ -100,46 +110,26 @@ def new_workload(job: Obj, spec: WorkloadSpec) -> Obj:
 
 def has_been_started(kind: JobKind, job: Obj) -> bool:
     """By Roadstead. A job that was created unsuspended is still in its first generation."""
-    state = kind.read(job)
-    unsuspended = state.started and job["metadata"].get("generation", 1) > 1
-    return kind.is_ours(job) and (unsuspended or "startTime" in state.status)
-
-
-def unfit(kind: JobKind, job: Obj) -> Cause | None:
-    if kind.is_ours(job):
-        return None
-    return Cause(
-        reason="NotManaged",
-        message=f"The {kind.resource.kind} lacks spec.managedBy: {names.MANAGED_BY}, which cannot "
-        "be added later. Delete it, and create it again with `roadstead submit`.",
-    )
+    edited = job["metadata"].get("generation", 1) > 1
+    unsuspended = kind.has_managed_by and edited and kind.read(job).started
+    return not kind.lacks(job) and (unsuspended or kind.has_run(job))
 
 
 def refusal(kind: JobKind, job: Obj, defaults: Defaults) -> Cause | None:
-    """What is wrong with the job's own labels and annotations."""
-    try:
-        kind.sizing(job)
-    except SizingError as error:
-        return Cause(reason="InvalidJob", message=str(error))
-    if names.MAX_EXECUTION_LABEL in labels_of(job) and _execution_seconds(job) is None:
-        return Cause(
-            reason="InvalidJob",
-            message=f"Its label {names.MAX_EXECUTION_LABEL} is "
-            f"{labels_of(job)[names.MAX_EXECUTION_LABEL]!r}. Make it a whole number of seconds, "
-            "from 1 to 999999999.",
-        )
-    return unknown_priority_class(job, defaults)
+    """What is wrong with the job itself."""
+    return invalid(kind, job) or unknown_priority_class(job, defaults)
 
 
 def _sizing(kind: JobKind, job: Obj) -> Sizing | None:
-    with contextlib.suppress(SizingError):
-        return kind.sizing(job)
+    with contextlib.suppress(InvalidJobError):
+        return kind.sizing(job) if isinstance(kind, AdjustableKind) else None
     return None
 
 
-def _execution_seconds(job: Obj) -> int | None:
-    seconds = labels_of(job).get(names.MAX_EXECUTION_LABEL, "")
-    return (int(seconds) or None) if seconds.isdecimal() and len(seconds) < 10 else None
+def _companions(job: Obj) -> list[str]:
+    with contextlib.suppress(InvalidJobError):
+        return companions_of(job)
+    return []
 
 
 def unknown_priority_class(job: Obj, defaults: Defaults) -> Cause | None:
@@ -163,8 +153,9 @@ def _priority(job: Obj, pod_sets: list[Pods], defaults: Defaults) -> int | None:
     return defaults.pod_priorities.get(DEFAULT_PRIORITY_CLASS, 0)
 
 
-def _summary(pods: Pods, sizing: Sizing | None) -> PodSet:
-    spec = pods.template["spec"]
+def _summary(pods: Pods, sizing: Sizing | None, *, alone: bool) -> PodSet:
+    # An empty set among others must not need a flavor. One that stands alone may yet grow.
+    spec = pods.template["spec"] if pods.count or alone else {}
     placement = {name: spec[name] for name in ("nodeSelector", "tolerations") if spec.get(name)}
     if node_affinity := (spec.get("affinity") or {}).get("nodeAffinity"):
         placement["affinity"] = {"nodeAffinity": node_affinity}

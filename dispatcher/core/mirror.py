@@ -38,5 +38,5 @@ def reflect(workload: Workload, kind: JobKind, job: Obj, facts: Facts) -> Reflec
             return Reflection(running=True, status=None)
         return Reflection(True, kind.mirror(job, copy.status, None, facts.now), _PROGRESS_NEWS)
     waiting = _RACING_NEWS if status.phase is Phase.RACING else _QUEUED_NEWS
-    has_run = bool(kind.read(job).status.get("startTime"))
+    has_run = kind.has_run(job)
     return Reflection(False, kind.mirror(job, None, None, facts.now), 0.0 if has_run else waiting)

@@ -1,18 +1,24 @@
 """Orders follow from the recorded Workload alone, so any leader derives the same ones."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 from cluster_adapters import names
-from cluster_adapters.kinds.base import JobKind, PodChanges, Pods
-from cluster_adapters.kube.objects import Obj, annotations_of
+from cluster_adapters.companions import digest, portable
+from cluster_adapters.kinds.base import AdjustableKind, JobKind
+from cluster_adapters.kinds.templates import PodChanges, Pods
+from cluster_adapters.kube.objects import Obj, annotations_of, key_of
 from cluster_adapters.ownership import Owner
 from cluster_adapters.provisioning import RequestPlan, plan_requests
-from dispatcher.api.workload import GrowthStage, Lane, LaneState, Workload, WorkloadStatus
+from cluster_adapters.references import references_of
+from cluster_adapters.topology import with_topology
+from dispatcher.api.workload import GrowthStage, Lane, LaneState, Phase, Workload, WorkloadStatus
 from dispatcher.core.facts import ClusterView, Facts
 from dispatcher.core.failover import lease_seconds
+from dispatcher.core.gangs import to_provision
 from dispatcher.core.intake import Defaults, completed_pod_sets
 from dispatcher.core.results import wants_result
-from workers.contract import Order, Resize, Verb
+from workers.contract import Companion, Order, Resize, Verb
 
 _REQUEST_WAS_SEEN = (
     LaneState.PROVISIONING,
@@ -53,13 +59,27 @@ def directives(workload: Workload, facts: Facts) -> list[Directive]:
     return found
 
 
+@dataclass(frozen=True)
+class Source:
+    """What the manager holds of a job."""
+
+    kind: JobKind
+    job: Obj | None
+    defaults: Defaults
+    companions: Mapping[str, Obj] = field(default_factory=dict)
+    """Those that `companions_to_read` names."""
+
+
+def companions_to_read(workload: Workload, directive: Directive) -> list[str]:
+    """Never a Secret: workers read those themselves."""
+    starting = directive.verb is Verb.START and workload.status.phase is Phase.ADMITTED
+    if not starting and directive.verb not in (Verb.PROVISION, Verb.PREPARE):
+        return []
+    return [each for each in directive.lane.companions or [] if not each.startswith("Secret/")]
+
+
 def build_order(
-    workload: Workload,
-    directive: Directive,
-    installation: str,
-    kind: JobKind,
-    job: Obj | None,
-    defaults: Defaults,
+    workload: Workload, directive: Directive, installation: str, source: Source
 ) -> Order | None:
     """None if it needs the job's manifest and the job is gone."""
     lane = directive.lane
@@ -69,7 +89,7 @@ def build_order(
         revision=directive.revision,
         owner=owner,
         cluster_uid=directive.cluster.uid,
-        kind=kind.resource.full_name,
+        kind=source.kind.resource.full_name,
         job_name=workload.spec.job_ref.name,
         pod_sets=lane.pod_sets,
         requested=lane.state in _REQUEST_WAS_SEEN,
@@ -77,12 +97,22 @@ def build_order(
         keep_result=wants_result(workload.status, lane),
         lease_until=lane.lease.expires_at if lane.lease else None,
         resize=_resize(workload.status, lane),
+        companions=[_companion(each, source, directive.verb) for each in lane.companions or []],
     )
-    if order.resize and order.resize.latest == "Provision":
-        return _with_growth(order, workload.status, kind, job, defaults) if job else None
-    if directive.verb not in (Verb.PROVISION, Verb.PREPARE):
+    growing = order.resize is not None and order.resize.latest == "Provision"
+    if not growing and directive.verb not in (Verb.PROVISION, Verb.PREPARE):
         return order
-    return _with_manifests(order, workload.status, kind, job, defaults) if job else None
+    if source.job is None:
+        return None
+    manifests = _Manifests(order, workload.status, directive.cluster, source, source.job)
+    return order.model_copy(update=manifests.for_growth() if growing else manifests.for_race())
+
+
+def _companion(reference: str, source: Source, verb: Verb) -> Companion:
+    if (obj := source.companions.get(reference)) is None:
+        return Companion(reference=reference)
+    manifest = portable(obj) if verb is Verb.START else None
+    return Companion(reference=reference, digest=digest(obj), manifest=manifest)
 
 
 def _resize(status: WorkloadStatus, lane: Lane) -> Resize | None:
@@ -95,62 +125,74 @@ def _resize(status: WorkloadStatus, lane: Lane) -> Resize | None:
     return resize if resize.number or resize.growths else None
 
 
-def _with_growth(
-    order: Order, status: WorkloadStatus, kind: JobKind, job: Obj, defaults: Defaults
-) -> Order:
-    assert status.growth is not None
-    assert order.resize is not None
-    more = [replace(p, count=status.growth.pods) for p in completed_pod_sets(kind, job, defaults)]
-    plan = _plan(order, status, job, more, first_index=order.pod_sets + order.resize.growths - 1)
-    return order.model_copy(update={"templates": plan.templates, "requests": plan.requests})
+class _Manifests:
+    def __init__(
+        self, order: Order, status: WorkloadStatus, cluster: ClusterView, source: Source, job: Obj
+    ) -> None:
+        assert status.admission is not None
+        assert status.dispatch is not None
+        self._order, self._kind = order, source.kind
+        self._dispatch, self._growth = status.dispatch, status.growth
+        if status.admission.size and isinstance(source.kind, AdjustableKind):
+            job = source.kind.resized(job, status.admission.size)
+        self._job = job
+        self._pod_sets = completed_pod_sets(source.kind, job, source.defaults)
+        assigned = {each.name: each for each in status.admission.pod_set_assignments}
+        self._changes: dict[str, PodChanges] = {}
+        for pods in self._pod_sets:
+            flavor = assigned[pods.name]
+            changes = PodChanges(flavor.node_labels, flavor.tolerations, order.owner.labels)
+            self._changes[pods.name] = with_topology(
+                changes, job, pods, cluster.topology_schedulers
+            )
 
+    def for_growth(self) -> Obj:
+        assert self._growth is not None
+        assert self._order.resize is not None
+        more = [replace(pods, count=self._growth.pods) for pods in self._pod_sets]
+        plan = self._plan(more, self._order.pod_sets + self._order.resize.growths - 1)
+        return {"templates": plan.templates, "requests": plan.requests}
 
-def _with_manifests(
-    order: Order, status: WorkloadStatus, kind: JobKind, job: Obj, defaults: Defaults
-) -> Order:
-    assert status.admission is not None
-    assert status.dispatch is not None
-    if status.admission.size:
-        job = kind.resized(job, status.admission.size)
-    plan = _plan(order, status, job, completed_pod_sets(kind, job, defaults))
-    manifest = None
-    if order.verb is Verb.PREPARE:
-        consuming = {
-            name: replace(change, annotations=order.owner.annotations | plan.consume.get(name, {}))
-            for name, change in _pod_changes(order, status).items()
+    def for_race(self) -> Obj:
+        kind, plan = self._kind, self._plan(self._pod_sets, 0)
+        used = {each for pods in kind.templates(self._job) for each in references_of(pods["spec"])}
+        several = kind.stored_as is not kind.resource
+        return {
+            "templates": plan.templates,
+            "requests": plan.requests,
+            "needs": sorted(used - {each.reference for each in self._order.companions}),
+            "parts": [key_of(part)[1] for part in kind.parts(self._job)] if several else [],
+            "manifest": self._copy(plan) if self._order.verb is Verb.PREPARE else None,
         }
-        manifest = kind.make_copy(
-            job, order.owner, consuming, lease_seconds(status.dispatch.failover)
+
+    def _copy(self, plan: RequestPlan) -> Obj:
+        owner, kind = self._order.owner, self._kind
+        consuming = {
+            name: replace(change, annotations=owner.annotations | plan.consume.get(name, {}))
+            for name, change in self._changes.items()
+        }
+        copy, seconds = (
+            kind.make_copy(self._job, owner, consuming),
+            lease_seconds(self._dispatch.failover),
         )
-    return order.model_copy(
-        update={"templates": plan.templates, "requests": plan.requests, "manifest": manifest}
-    )
+        return (
+            kind.with_lease(copy, seconds) if seconds and isinstance(kind, AdjustableKind) else copy
+        )
 
-
-def _pod_changes(order: Order, status: WorkloadStatus) -> dict[str, PodChanges]:
-    assert status.admission is not None
-    return {
-        pods.name: PodChanges(pods.node_labels, pods.tolerations, order.owner.labels)
-        for pods in status.admission.pod_set_assignments
-    }
-
-
-def _plan(
-    order: Order, status: WorkloadStatus, job: Obj, pod_sets: list[Pods], first_index: int = 0
-) -> RequestPlan:
-    assert status.dispatch is not None
-    provisioning = status.dispatch.provisioning
-    own_parameters = {
-        key.removeprefix(names.PARAMETER_ANNOTATION_PREFIX): value
-        for key, value in annotations_of(job).items()
-        if key.startswith(names.PARAMETER_ANNOTATION_PREFIX)
-    }
-    return plan_requests(
-        order.owner,
-        pod_sets,
-        _pod_changes(order, status),
-        class_name=provisioning.class_name,
-        parameters=(provisioning.parameters or {}) | own_parameters,
-        managed_resources=provisioning.managed_resources or (),
-        first_index=first_index,
-    )
+    def _plan(self, pod_sets: list[Pods], first_index: int) -> RequestPlan:
+        provisioning = self._dispatch.provisioning
+        managed = provisioning.managed_resources or ()
+        own_parameters = {
+            key.removeprefix(names.PARAMETER_ANNOTATION_PREFIX): value
+            for key, value in annotations_of(self._job).items()
+            if key.startswith(names.PARAMETER_ANNOTATION_PREFIX)
+        }
+        return plan_requests(
+            self._order.owner,
+            to_provision(self._job, pod_sets, managed),
+            self._changes,
+            class_name=provisioning.class_name,
+            parameters=(provisioning.parameters or {}) | own_parameters,
+            managed_resources=managed,
+            first_index=first_index,
+        )

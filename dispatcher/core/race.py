@@ -102,6 +102,7 @@ def _update_lane(draft: Draft, lane: Lane, cluster: ClusterView) -> None:
     elif lane.order is None and draft.due(lane.retry_at or 0):
         lane.serial, lane.retry_at = lane.serial + 1, None
         lane.pod_sets = len(draft.workload.spec.pod_sets)
+        lane.companions = draft.workload.spec.companions
         draft.order(lane, Verb.PROVISION)
         draft.show(lane, LaneState.REQUESTED)
     elif lane.order in _ASKING:

@@ -66,7 +66,7 @@ def make_plan(manager: Manager, wish: Wish) -> Plan:
     canary = f"drill-{secrets.token_hex(5)}"
     manifest = Manifest("the drill", _canary_job(canary, wish, run_seconds))
     (checked,) = submit.prepare(manager, [manifest], wish.namespace, wish.queue)
-    return Plan(wish, kind, canary, checked.manifest.obj, usable, dispatch.failover, wait)
+    return Plan(wish, kind, canary, checked.parts[0].obj, usable, dispatch.failover, wait)
 
 
 def require_no_drill(cluster: WorkerCluster) -> None:

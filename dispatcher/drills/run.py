@@ -17,7 +17,7 @@ from cluster_adapters.sandbox.waiting import wait_until
 from dispatcher.admin.manager import Manager
 from dispatcher.api.dispatch import FailoverPolicy
 from dispatcher.api.workload import Lane, LaneState, Phase, Workload, WorkloadStatus
-from dispatcher.controllers.caches import workload_key
+from dispatcher.controllers.job_cache import workload_key
 from dispatcher.core.failover import OVERLAP
 from dispatcher.drills.history import Canary, History, Kind, Sighting, State
 from dispatcher.drills.promises import Ruling, Verdict, judge

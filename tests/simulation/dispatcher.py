@@ -4,7 +4,9 @@ import contextlib
 from functools import partial
 
 from cluster_adapters.errors import ExplainedError
+from cluster_adapters.kinds.registry import KINDS
 from cluster_adapters.kube.errors import KubeError
+from cluster_adapters.kube.resources import JOBS
 from dispatcher.controllers.caches import Caches
 from dispatcher.controllers.election import Clocks, Election
 from dispatcher.controllers.wiring import Controllers, Wakers
@@ -89,7 +91,7 @@ class Term:
         self.controllers = Controllers(
             dispatcher.manager,
             dispatcher.bus,
-            Caches(self._cache),
+            Caches(self._cache, [KINDS[JOBS.full_name]]),
             Wakers(*(queue.add for queue in self._queues.values())),
             installation=INSTALLATION,
             namespace=SYSTEM_NAMESPACE,

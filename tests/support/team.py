@@ -5,6 +5,7 @@ import uuid
 from functools import cached_property
 
 from cluster_adapters.errors import ExplainedError
+from cluster_adapters.kinds.registry import kind_for
 from cluster_adapters.kube.objects import format_time, key_of, true_condition
 from cluster_adapters.kube.resources import (
     JOBS,
@@ -22,7 +23,7 @@ from dispatcher.admin.manifests import Manifest
 from dispatcher.api.cluster import WorkerCluster
 from dispatcher.api.queues import GlobalQueue
 from dispatcher.api.workload import Workload
-from dispatcher.controllers.caches import workload_key
+from dispatcher.controllers.job_cache import workload_key
 from dispatcher.core.health import Vitals
 from dispatcher.local import samples
 from tests.support.forked import run_forked
@@ -99,8 +100,11 @@ class Team:
     def close(self):
         if "history" in self.__dict__:
             self.history.stop()
-        for job in self.client.list(JOBS, self.namespace):
-            self.client.delete(JOBS, job)
+        workloads = self.manager.read_all(Workload, self.namespace)
+        refs = {(w.spec.job_ref.api_version, w.spec.job_ref.kind) for w in workloads}
+        for resource in {JOBS, *(kind_for(*ref).stored_as for ref in refs)}:
+            for job in self.client.list(resource, self.namespace):
+                self.client.delete(resource, job)
         until(lambda: not self.client.list(Workload.resource, self.namespace), "Workloads to go")
 
     def cli(self, *arguments, **options):

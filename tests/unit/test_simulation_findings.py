@@ -11,7 +11,8 @@ from cluster_adapters.ownership import Owner
 from dispatcher.api.cluster import WorkerCluster
 from dispatcher.api.queues import GlobalQueue, LocalQueue, ResourceFlavor
 from dispatcher.api.workload import Workload
-from dispatcher.controllers.caches import Caches, workload_key
+from dispatcher.controllers.caches import Caches
+from dispatcher.controllers.job_cache import workload_key
 from dispatcher.controllers.queues import ALL_QUEUES
 from dispatcher.controllers.wiring import Controllers, Wakers
 from tests.simulation import manifests

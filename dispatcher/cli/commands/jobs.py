@@ -57,13 +57,14 @@ def submit(
     seconds, manifests = seconds_of(timeout) if timeout else None, read_manifests(files)
     manager = TARGET.connect()
     submissions = prepare(manager, manifests, namespace, queue)
-    jobs = (s.manifest.obj for s in submissions) if dry_run else create(manager, submissions)
+    jobs = (s.parts[0].obj for s in submissions) if dry_run else create(manager, submissions)
     created = []
     for submission, job in zip(submissions, jobs, strict=True):
-        name = job["metadata"].get("name") or submission.manifest.name
+        name = submission.name if dry_run else job["metadata"]["name"]
         done = "would be submitted" if dry_run else "submitted"
-        home = job["metadata"]["namespace"]
-        say(f"{job['kind']} {home}/{name} {done} to queue {submission.queue}.")
+        home, kind = job["metadata"]["namespace"], submission.kind.resource.kind
+        brought = "".join(f", with {each.kind} {each.name}" for each in submission.companions)
+        say(f"{kind} {home}/{name} {done} to queue {submission.queue}{brought}.")
         if submission.warning:
             note(f"{name} cannot be admitted for now. {submission.warning}", "yellow")
         created.append((submission.kind, job))

@@ -3,9 +3,9 @@
 import pytest
 
 from cluster_adapters import names
-from cluster_adapters.kinds.base import CopyState
+from cluster_adapters.kinds.base import CopyState, InvalidJobError
 from cluster_adapters.kinds.batch_job import BatchJob
-from cluster_adapters.kinds.sizing import Size, SizingError
+from cluster_adapters.kinds.sizing import Size
 from cluster_adapters.kube.errors import ConflictError
 from cluster_adapters.kube.resources import JOBS
 from cluster_adapters.ownership import Owner
@@ -210,5 +210,5 @@ def test_a_job_with_100_done_that_is_shrunk_to_50_shows_50():
     ],
 )
 def test_annotations_that_make_no_sense_are_named(notes, complaint):
-    with pytest.raises(SizingError, match=complaint):
+    with pytest.raises(InvalidJobError, match=complaint):
         BatchJob().sizing({"metadata": {"annotations": notes}, "spec": {"parallelism": 4}})

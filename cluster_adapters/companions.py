@@ -1,0 +1,115 @@
+"""Services, ConfigMaps and Secrets that travel with a job."""
+
+import hashlib
+from collections.abc import Iterable
+
+import orjson
+
+from cluster_adapters import names
+from cluster_adapters.kinds.base import InvalidJobError
+from cluster_adapters.kube.objects import Obj, annotations_of, key_of, labels_of
+from cluster_adapters.kube.resources import CONFIG_MAPS, SECRETS, SERVICES
+from cluster_adapters.ownership import Owner
+
+COMPANION_RESOURCES = (SERVICES, CONFIG_MAPS, SECRETS)
+MAX_COMPANIONS = 16
+
+_SPELLINGS = {"svc": SERVICES.kind, "cm": CONFIG_MAPS.kind} | {
+    word: resource.kind
+    for resource in COMPANION_RESOURCES
+    for word in (resource.kind.lower(), resource.plural)
+}
+_CONTENT = ("type", "data", "binaryData", "immutable")
+_ASSIGNED = ("clusterIP", "clusterIPs", "ipFamilies", "healthCheckNodePort")
+_USERS = f"{names.GROUP}/users"
+_MOUNTABLE_ONLY = "kubernetes.io/enforce-mountable-secrets"
+_CLUSTER_CREDENTIALS = ("kubernetes.io/service-account-token", "bootstrap.kubernetes.io/token")
+
+
+def companions_of(job: Obj) -> list[str]:
+    """Each as Kind/name. Raises InvalidJobError."""
+    found = set()
+    for entry in annotations_of(job).get(names.COMPANIONS_ANNOTATION, "").replace(",", " ").split():
+        word, _, name = entry.partition("/")
+        if word.lower() not in _SPELLINGS or not names.is_object_name(name):
+            raise InvalidJobError(
+                f"Its annotation {names.COMPANIONS_ANNOTATION} has {entry[:80]!r}. Write "
+                "Service/NAME, ConfigMap/NAME or Secret/NAME, for objects in the job's namespace."
+            )
+        found.add(f"{_SPELLINGS[word.lower()]}/{name}")
+    if len(found) > MAX_COMPANIONS:
+        raise InvalidJobError(
+            f"Its annotation {names.COMPANIONS_ANNOTATION} names more than {MAX_COMPANIONS} "
+            "objects. Merge some."
+        )
+    return sorted(found)
+
+
+def portable(obj: Obj) -> Obj:
+    """Without what its cluster assigned to it."""
+    namespace, name = key_of(obj)
+    # That annotation repeats a Secret's data.
+    notes = {k: v for k, v in annotations_of(obj).items() if "last-applied" not in k}
+    metadata = {
+        "namespace": namespace,
+        "name": name,
+        "labels": labels_of(obj),
+        "annotations": notes,
+    }
+    return {"apiVersion": "v1", "kind": obj["kind"], "metadata": metadata} | _content(obj)
+
+
+def digest(obj: Obj) -> str:
+    """Of its content alone. That of a Secret must stay in memory."""
+    return hashlib.sha256(orjson.dumps(_content(obj), option=orjson.OPT_SORT_KEYS)).hexdigest()
+
+
+def secret_refusal(secret: Obj, accounts: Iterable[Obj], own_namespace: str) -> str | None:
+    """Why a job whose pods run as these accounts may not take the Secret off the manager."""
+    namespace, name = key_of(secret)
+    if namespace == own_namespace:
+        return f"Secret {name} is in Roadstead's own namespace, and none leaves that"
+    if secret.get("type") in _CLUSTER_CREDENTIALS:
+        return f"Secret {name} is a credential for the manager, and stays there"
+    for account in accounts:
+        listed = [*(account.get("secrets") or []), *(account.get("imagePullSecrets") or [])]
+        strict = annotations_of(account).get(_MOUNTABLE_ONLY, "").lower() in ("true", "t", "1")
+        if strict and name not in (entry.get("name") for entry in listed):
+            return f"service account {key_of(account)[1]} may not mount Secret {name}"
+    return None
+
+
+def users_of(obj: Obj, installation: str) -> list[Owner] | None:
+    """The jobs that a companion is on this cluster for; None if it is not ours."""
+    if labels_of(obj).get(names.COMPANION_LABEL) != installation:
+        return None
+    try:
+        entries = orjson.loads(annotations_of(obj)[_USERS])
+        return [
+            Owner(installation, key_of(obj)[0], str(name), str(uid), int(attempt), int(serial))
+            for name, uid, attempt, serial in entries
+        ]
+    except (KeyError, TypeError, ValueError):
+        return None
+
+
+def used_by(obj: Obj, users: list[Owner]) -> Obj:
+    entries = [(u.workload_name, u.workload_uid, u.attempt, u.serial) for u in users]
+    installation = users[0].installation
+    ours = {names.COMPANION_LABEL: installation, names.INSTALLATION_LABEL: installation}
+    metadata = {
+        "labels": labels_of(obj) | ours,
+        "annotations": annotations_of(obj) | {_USERS: orjson.dumps(entries).decode()},
+    }
+    return obj | {"metadata": obj["metadata"] | metadata}
+
+
+def _content(obj: Obj) -> Obj:
+    if obj["kind"] != SERVICES.kind:
+        return {field: obj[field] for field in _CONTENT if obj.get(field)}
+    spec = {key: value for key, value in obj["spec"].items() if key not in _ASSIGNED}
+    if obj["spec"].get("clusterIP") == "None":
+        spec["clusterIP"] = "None"
+    if ports := spec.get("ports"):
+        spec["ports"] = [{k: v for k, v in port.items() if k != "nodePort"} for port in ports]
+    return {"spec": spec}

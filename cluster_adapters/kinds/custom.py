@@ -1,0 +1,123 @@
+"""The common ground of kinds that an operator runs from a custom resource."""
+
+import copy
+from abc import abstractmethod
+from collections.abc import Mapping
+
+from cluster_adapters import names
+from cluster_adapters.kinds.base import (
+    CopyState,
+    InvalidJobError,
+    JobKind,
+    Outcome,
+    enough_ready,
+    new_copy,
+)
+from cluster_adapters.kinds.templates import PodChanges, Pods
+from cluster_adapters.kube.objects import Obj, annotations_of, with_annotations
+from cluster_adapters.ownership import Owner
+
+
+class CustomKind(JobKind):
+    """A subclass sets `resource` and writes the five abstract methods."""
+
+    leaves_pods = True
+    policy_field: str | None = None
+    """The field of `spec` that holds `suspend`, `managedBy` and the TTL, if not `spec` itself."""
+
+    @abstractmethod
+    def pod_sets(self, job: Obj) -> list[Pods]:
+        """Each template is the very object in the job, because the copy's is changed in place."""
+
+    @abstractmethod
+    def readiness(self, job: Obj, status: Obj) -> tuple[int, int]:
+        """How many of its pods, or groups of pods, are ready or done, and how many should be."""
+
+    @abstractmethod
+    def outcome(self, job: Obj, status: Obj) -> Outcome | None: ...
+
+    @abstractmethod
+    def stopped(self, status: Obj, now: float) -> Obj:
+        """The status once no pod runs. Given its own result, it changes nothing."""
+
+    @abstractmethod
+    def failed(self, status: Obj, outcome: Outcome, now: float) -> Obj:
+        """The status of a stopped job that Roadstead has ended, so that `outcome` finds it."""
+
+    def prepare(self, spec: Obj) -> None:
+        """Changes the copy's spec in place, before its templates are."""
+
+    @property
+    def needs_bare_manager(self) -> bool:
+        return not self.has_managed_by
+
+    def claim(self, job: Obj) -> Obj:
+        claimed = copy.deepcopy(job)
+        self._policy(claimed["spec"])["suspend"] = True
+        if self.has_managed_by:
+            self._policy(claimed["spec"])["managedBy"] = names.MANAGED_BY
+            return claimed
+        return with_annotations(claimed, {names.MANAGED_BY_ANNOTATION: names.MANAGED_BY})
+
+    def is_claimed(self, job: Obj) -> bool:
+        if self.has_managed_by:
+            return self._setting(job, "managedBy") == names.MANAGED_BY
+        return annotations_of(job).get(names.MANAGED_BY_ANNOTATION) == names.MANAGED_BY
+
+    def make_copy(self, job: Obj, owner: Owner, changes: Mapping[str, PodChanges]) -> Obj:
+        made = new_copy(self.resource, job, owner, copy.deepcopy(job["spec"]))
+        policy = self._policy(made["spec"])
+        policy.pop("managedBy", None)
+        # A TTL could delete the result before it has been recorded.
+        policy.pop("ttlSecondsAfterFinished", None)
+        policy["suspend"] = True
+        self.prepare(made["spec"])
+        self.change_pods(made, changes)
+        return made
+
+    def change_pods(self, job: Obj, changes: Mapping[str, PodChanges]) -> None:
+        for pods in self.pod_sets(job):
+            changed = changes[pods.name].applied_to(pods.template)
+            metadata = (pods.template.get("metadata") or {}) | changed["metadata"]
+            pods.template.update(changed, metadata=metadata)
+
+    def run_patch(self, part: Obj, *, running: bool) -> Obj | None:
+        if bool(self._setting(part, "suspend")) != running:
+            return None
+        patch: Obj = {}
+        self._policy(patch)["suspend"] = not running
+        return {"spec": patch}
+
+    def read(self, job: Obj) -> CopyState:
+        status = job.get("status") or {}
+        started = self.run_patch(job, running=True) is None
+        outcome = self.outcome(job, status)
+        ready = bool(started and status and enough_ready(job, *self.readiness(job, status)))
+        uid = job["metadata"]["uid"]
+        return CopyState(uid, started, pods_ready=ready, outcome=outcome, status=status)
+
+    def mirror(
+        self, job: Obj, status: Obj | None, outcome: Outcome | None, now: float
+    ) -> Obj | None:
+        if status and (outcome is None or self.outcome(job, status)):
+            return status
+        shown = job.get("status") or {}
+        if outcome:
+            return self.failed(self.stopped(shown, now), outcome, now)
+        return self.stopped(shown, now) if shown else None
+
+    def _policy(self, spec: Obj) -> Obj:
+        if self.policy_field:
+            spec[self.policy_field] = spec.get(self.policy_field) or {}
+        return spec[self.policy_field] if self.policy_field else spec
+
+    def _setting(self, job: Obj, name: str) -> object:
+        spec = job.get("spec") or {}
+        return ((spec.get(self.policy_field) or {}) if self.policy_field else spec).get(name)
+
+
+def template_in(holder: Obj, path: str, field: str = "template") -> Obj:
+    template = holder.get(field)
+    if not isinstance(template, dict) or not (template.get("spec") or {}).get("containers"):
+        raise InvalidJobError(f"{path}.{field} has no spec.containers. Check the indentation.")
+    return template

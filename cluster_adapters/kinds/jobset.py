@@ -1,0 +1,54 @@
+"""JobSet."""
+
+from cluster_adapters.kinds.base import Outcome
+from cluster_adapters.kinds.batch_job_size import size_of
+from cluster_adapters.kinds.custom import CustomKind, template_in
+from cluster_adapters.kinds.templates import Pods
+from cluster_adapters.kube.objects import Obj, true_condition, with_condition
+from cluster_adapters.kube.resources import Resource
+
+
+class JobSet(CustomKind):
+    resource = Resource("jobset.x-k8s.io", "v1alpha2", "jobsets", "JobSet")
+    has_managed_by = True
+
+    def pod_sets(self, job: Obj) -> list[Pods]:
+        found = []
+        for index, jobs in enumerate(job["spec"].get("replicatedJobs") or []):
+            spec = jobs["template"].get("spec") or {}
+            template = template_in(spec, f"spec.replicatedJobs[{index}].template.spec")
+            count = jobs.get("replicas", 1) * size_of(spec).pods()
+            found.append(Pods(jobs["name"], count, template, comes_later="dependsOn" in jobs))
+        return found
+
+    def readiness(self, job: Obj, status: Obj) -> tuple[int, int]:
+        counted = {entry["name"]: entry for entry in status.get("replicatedJobsStatus") or []}
+        ready = wanted = 0
+        for jobs in job["spec"].get("replicatedJobs") or []:
+            seen = counted.get(jobs["name"], {})
+            up = seen.get("ready", 0) + seen.get("succeeded", 0)
+            # Jobs that wait for others are not late.
+            if up or seen.get("active") or "dependsOn" not in jobs:
+                ready += min(up, jobs.get("replicas", 1))
+                wanted += jobs.get("replicas", 1)
+        return ready, wanted
+
+    def outcome(self, job: Obj, status: Obj) -> Outcome | None:
+        for kind in ("Completed", "Failed"):
+            found = true_condition(status, kind) or {}
+            if found or status.get("terminalState") == kind:
+                reason, message = found.get("reason") or kind, found.get("message", "")
+                return Outcome(kind == "Completed", reason, message)
+        return None
+
+    def stopped(self, status: Obj, now: float) -> Obj:
+        status = with_condition(
+            status, "Suspended", "True", "SuspendedJobs", "Waiting in Roadstead", now
+        )
+        if children := status.get("replicatedJobsStatus"):
+            status["replicatedJobsStatus"] = [jobs | {"active": 0, "ready": 0} for jobs in children]
+        return status
+
+    def failed(self, status: Obj, outcome: Outcome, now: float) -> Obj:
+        status = with_condition(status, "Failed", "True", outcome.reason, outcome.message, now)
+        return status | {"terminalState": "Failed"}

@@ -1,0 +1,55 @@
+"""A job's pod templates, and what they gain on their way to a worker."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from cluster_adapters import names
+from cluster_adapters.kube.objects import Obj, annotations_of, labels_of
+
+# With one of these, something on the worker would queue the copy a second time.
+_QUEUE_LABELS = (names.QUEUE_LABEL, names.KUEUE_QUEUE_LABEL)
+
+
+@dataclass(frozen=True)
+class Pods:
+    """Identical pods that must run at the same time."""
+
+    name: str
+    count: int
+    template: Obj
+    at_start: int | None = None
+    """How many there are at first, if an autoscaler of the job's own may make it `count`."""
+    comes_later: bool = False
+    """Some may be created when the booking is long gone, so none may be tied to it."""
+    injected: Sequence[Obj] = ()
+    """Containers that the operator adds to the template."""
+
+
+@dataclass(frozen=True)
+class PodChanges:
+    node_labels: Mapping[str, str] = field(default_factory=dict)
+    tolerations: Sequence[Obj] = ()
+    labels: Mapping[str, str] = field(default_factory=dict)
+    annotations: Mapping[str, str] = field(default_factory=dict)
+    pod_affinity: Mapping[str, Sequence[Obj]] = field(default_factory=dict)
+
+    def applied_to(self, template: Obj) -> Obj:
+        spec = copy.deepcopy(template["spec"])
+        if self.node_labels:
+            spec["nodeSelector"] = {**(spec.get("nodeSelector") or {}), **self.node_labels}
+        for toleration in self.tolerations:
+            if toleration not in (present := spec.get("tolerations") or []):
+                spec["tolerations"] = [*present, toleration]
+        for strength, terms in self.pod_affinity.items():
+            affinity = spec.setdefault("affinity", {}).setdefault("podAffinity", {})
+            affinity[strength] = [*(affinity.get(strength) or []), *terms]
+        metadata = {
+            "labels": {**without_queue_labels(template), **self.labels},
+            "annotations": {**annotations_of(template), **self.annotations},
+        }
+        return {"metadata": metadata, "spec": spec}
+
+
+def without_queue_labels(obj: Obj) -> dict[str, str]:
+    return {key: value for key, value in labels_of(obj).items() if key not in _QUEUE_LABELS}

@@ -1,0 +1,124 @@
+"""Puts a job's companions on its cluster, and removes each when its last user has gone."""
+
+from collections.abc import Callable
+
+from cluster_adapters.companions import (
+    companions_of,
+    digest,
+    portable,
+    secret_refusal,
+    used_by,
+    users_of,
+)
+from cluster_adapters.kinds.base import InvalidJobError
+from cluster_adapters.kinds.registry import KINDS
+from cluster_adapters.kube.api import KubeApi
+from cluster_adapters.kube.errors import KubeError
+from cluster_adapters.kube.objects import Obj
+from cluster_adapters.kube.resources import SECRETS, SERVICE_ACCOUNTS, Resource
+from cluster_adapters.ownership import Owner
+from cluster_adapters.references import account_of, resolve
+from workers.contract import Companion, Order
+from workers.obstacles import ObstacleError
+
+SecretSource = Callable[[Order, str], Obj | None]
+"""Reads a Secret that an order names. Its data never passes through the bus."""
+
+
+class ManagerSecrets:
+    """Asks the manager's own job what it may have, since an order is only as safe as Redis."""
+
+    def __init__(self, manager: KubeApi, own_namespace: str) -> None:
+        self._manager = manager
+        self._own_namespace = own_namespace
+
+    def __call__(self, order: Order, name: str) -> Obj | None:
+        try:
+            return self._read(order, name)
+        except InvalidJobError:
+            return None
+        except KubeError as error:
+            message = f"the worker cannot read Secret {name} on the manager: {error}"
+            raise ObstacleError("SecretUnreadable", message) from None
+
+    def _read(self, order: Order, name: str) -> Obj | None:
+        kind, namespace = KINDS[order.kind], order.owner.namespace
+        job = kind.find(self._manager, namespace, order.job_name)
+        if job is None or f"{SECRETS.kind}/{name}" not in companions_of(job):
+            return None
+        secret = self._manager.get(SECRETS, namespace, name)
+        if secret is None:
+            return None
+        names = {account_of(template["spec"]) for template in kind.templates(job)}
+        accounts = (self._manager.get(SERVICE_ACCOUNTS, namespace, each) for each in sorted(names))
+        if refusal := secret_refusal(secret, filter(None, accounts), self._own_namespace):
+            raise ObstacleError("SecretRefused", refusal)
+        return portable(secret)
+
+
+class Companions:
+    def __init__(self, order: Order, cluster: KubeApi, secrets: SecretSource | None) -> None:
+        self._order = order
+        self._owner = order.owner
+        self._cluster = cluster
+        self._secrets = secrets
+
+    def check(self) -> None:
+        for companion in self._order.companions:
+            self._look_at(companion)
+
+    def hold(self) -> None:
+        for companion in self._order.companions:
+            resource, _ = resolve(companion.reference)
+            wanted, present = self._look_at(companion)
+            if present is None:
+                assert wanted is not None
+                self._cluster.create(resource, used_by(wanted, [self._owner]))
+            elif (users := users_of(present, self._owner.installation)) is not None:
+                self._join(resource, present, wanted, users)
+
+    def release(self) -> None:
+        for companion in self._order.companions:
+            release(self._cluster, *resolve(companion.reference), self._owner)
+
+    def _join(
+        self, resource: Resource, present: Obj, wanted: Obj | None, users: list[Owner]
+    ) -> None:
+        if wanted and digest(wanted) != digest(present):
+            guard = {field: present["metadata"][field] for field in ("uid", "resourceVersion")}
+            present = wanted | {"metadata": wanted["metadata"] | guard}
+        elif self._owner in users:
+            return
+        self._cluster.replace(
+            resource, used_by(present, list(dict.fromkeys([*users, self._owner])))
+        )
+
+    def _look_at(self, companion: Companion) -> tuple[Obj | None, Obj | None]:
+        """The manager's object, if it is at hand, and the cluster's."""
+        resource, name = resolve(companion.reference)
+        wanted, expected = companion.manifest, companion.digest
+        if resource is SECRETS and self._secrets and (wanted := self._secrets(self._order, name)):
+            expected = digest(wanted)
+        present = self._cluster.get(resource, self._owner.namespace, name)
+        if present is None and expected is None:
+            unsent = resource is SECRETS and self._secrets is None
+            why = "its worker is sent no Secrets" if unsent else "the manager has none to send"
+            message = f"it has no {resource.kind} {name}, and {why}; create it"
+            raise ObstacleError(f"Missing{resource.kind}", message)
+        foreign = present and users_of(present, self._owner.installation) is None
+        if present and foreign and expected not in (None, digest(present)):
+            message = f"it has another {resource.kind} {name}, which is not Roadstead's; rename one"
+            raise ObstacleError("NameInUse", message)
+        return wanted, present
+
+
+def release(cluster: KubeApi, resource: Resource, name: str, user: Owner) -> None:
+    """A compare-and-swap, so that a job which joins meanwhile keeps it."""
+    obj = cluster.get(resource, user.namespace, name)
+    users = users_of(obj, user.installation) if obj else None
+    if obj is None or users is None or user not in users:
+        return
+    if others := [other for other in users if other != user]:
+        cluster.replace(resource, used_by(obj, others))
+    else:
+        cluster.delete(resource, obj, unchanged=True)
