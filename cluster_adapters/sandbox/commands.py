@@ -13,6 +13,7 @@ from cluster_adapters.sandbox.programs import Programs
 Argv = list[str | Path]
 
 _QPS = 1000
+_SCHEDULER_NAMES = ("default-scheduler", "kai-scheduler", "volcano")
 _CONTROLLERS = (
     "job-controller",
     "garbage-collector-controller",
@@ -130,6 +131,7 @@ def scheduler(programs: Programs, cluster: Cluster) -> Argv:
         "clientConnection": {"kubeconfig": str(cluster.kubeconfig), "qps": _QPS, "burst": _QPS},
         "leaderElection": {"leaderElect": False},
         "podMaxBackoffSeconds": 1,
+        "profiles": [{"schedulerName": name} for name in _SCHEDULER_NAMES],
     }
     path = _write(cluster.folder / "scheduler.yaml", config)
     return [programs.scheduler, f"--config={path}", "--secure-port=0"]

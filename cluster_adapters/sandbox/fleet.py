@@ -16,13 +16,8 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from cluster_adapters.errors import ExplainedError
-from cluster_adapters.kube.resources import (
-    CONFIG_MAPS,
-    CRDS,
-    NAMESPACES,
-    PROVISIONING_REQUESTS,
-    Resource,
-)
+from cluster_adapters.kube.objects import Obj
+from cluster_adapters.kube.resources import CONFIG_MAPS, CRDS, NAMESPACES, Resource
 from cluster_adapters.sandbox import commands
 from cluster_adapters.sandbox.certificates import write_certificates
 from cluster_adapters.sandbox.cluster import Cluster
@@ -60,6 +55,7 @@ class Sandbox:
         *,
         controllers: bool = True,
         simulators: bool = True,
+        crds: Sequence[Obj] = (),
     ) -> None:
         if len({MANAGER, *(spec.name for spec in fleet)}) <= len(fleet):
             raise ExplainedError(f"Give each worker cluster its own name, other than {MANAGER}.")
@@ -67,6 +63,7 @@ class Sandbox:
         self.fleet = tuple(fleet)
         self._controllers = controllers
         self._simulators = simulators
+        self._crds = crds
         self._state = self.folder / "state"
         self._cleanup = contextlib.ExitStack()
 
@@ -91,6 +88,15 @@ class Sandbox:
     @property
     def clusters(self) -> list[Cluster]:
         return [self.manager, *self.workers.values()]
+
+    def install_crds(self, crds: Sequence[Obj]) -> None:
+        """On the manager and on every worker. Returns once they are served."""
+        for cluster in self.clusters:
+            for crd in crds:
+                cluster.client.create(CRDS, crd)
+        for cluster in self.clusters:
+            for crd in crds:
+                wait_until(partial(_serves, cluster, crd), f"{cluster.name}'s CRDs", _START_SECONDS)
 
     def _claim_folder(self, cleanup: contextlib.ExitStack) -> None:
         marker = self.folder / LOCK_FILE
@@ -150,9 +156,10 @@ class Sandbox:
         for spec in self.fleet:
             self.workers[spec.name].client.create(CRDS, REQUEST_CRD)
             self.workers[spec.name].client.apply(CONFIG_MAPS, to_config_map(spec.autoscaler))
-        # The garbage collector looks for new kinds only every 30 s, so the CRD goes first.
+        # The garbage collector looks for new kinds only every 30 s, so the CRDs go first.
+        self.install_crds(self._crds)
         for worker in self.workers.values():
-            self._await(f"{worker.name}'s CRD", partial(_serves_requests, worker))
+            self._await(f"{worker.name}'s CRD", partial(_serves, worker, REQUEST_CRD))
         if not self._controllers:
             return
         for cluster in self.clusters:
@@ -197,5 +204,7 @@ def _is_serving(cluster: Cluster) -> bool:
     return all(cluster.client.get(NAMESPACES, "", name) for name in ("kube-system", "default"))
 
 
-def _serves_requests(worker: Cluster) -> bool:
-    return PROVISIONING_REQUESTS in worker.client.discover(PROVISIONING_REQUESTS.api_version)
+def _serves(cluster: Cluster, crd: Obj) -> bool:
+    spec = crd["spec"]
+    served = cluster.client.discover(f"{spec['group']}/{spec['versions'][0]['name']}")
+    return any(resource.plural == spec["names"]["plural"] for resource in served)

@@ -13,6 +13,7 @@ from cluster_adapters.kube.objects import Key
 from cluster_adapters.kube.resources import NODES, PODS
 from cluster_adapters.sandbox.autoscaler.model import Node, Pod
 from cluster_adapters.sandbox.loop import Loop
+from cluster_adapters.sandbox.namespace_defaults import NamespaceDefaults
 from cluster_adapters.sandbox.pod_lifecycle import Timers, next_step
 
 log = structlog.get_logger()
@@ -24,6 +25,7 @@ class Kubelet:
     def __init__(self, name: str, client: KubeClient) -> None:
         self.nodes = Informer(client, NODES, Node.of, self._node_changed)
         self.pods = Informer(client, PODS, Pod.of, self._pod_changed)
+        self.defaults = NamespaceDefaults(client, self._defaults_changed)
         self._client = client
         self._loop = Loop(f"{name}-kubelet", self._step)
         self._timers: dict[Key, tuple[str, Timers]] = {}
@@ -31,6 +33,7 @@ class Kubelet:
         self._lock = threading.Lock()
 
     def start(self) -> None:
+        self.defaults.start()
         self.nodes.start()
         self.pods.start()
         self._loop.start()
@@ -45,6 +48,11 @@ class Kubelet:
             for pod_key, pod in self.pods.items().items():
                 if pod.node == key[1]:
                     self._pod_changed(pod_key, pod, pod)
+
+    def _defaults_changed(self, namespace: str) -> None:
+        for key, pod in self.pods.items().items():
+            if key[0] == namespace:
+                self._pod_changed(key, pod, pod)
 
     def _visit_at(self, key: Key, when: float) -> None:
         if when < math.inf:
@@ -81,7 +89,8 @@ class Kubelet:
             self._timers[key] = uid, Timers(bound_at=now)
         # A new node may be missing from the cache only.
         node_exists = bool(self.nodes.get("", pod.node) or self._client.get(NODES, "", pod.node))
-        step = next_step(pod.obj, self._timers[key][1], now, node_exists=node_exists)
+        steered = self.defaults.applied(pod.obj)
+        step = next_step(steered, self._timers[key][1], now, node_exists=node_exists)
         self._visit_at(key, step.again_at)
         if step.status:
             changed = pod.obj | {"status": step.status}

@@ -56,6 +56,10 @@ def next_step(pod: Obj, timers: Timers, now: float, *, node_exists: bool = True)
     return Step(step.status, again_at=min(step.again_at, stop_at, deadline))
 
 
+def run_seconds(pod: Obj) -> float:
+    return _seconds(pod, RUN_SECONDS, default=5)
+
+
 def _start(pod: Obj, timers: Timers, now: float) -> Step:
     start_at = timers.bound_at + _seconds(pod, START_SECONDS, default=0)
     if is_deleting(pod):
@@ -71,7 +75,7 @@ def _run(pod: Obj, timers: Timers, now: float) -> Step:
     timers.running_at = now if timers.running_at is None else timers.running_at
     restarts, exit_code = _first_container(pod).get("restartCount", 0), _exit_code(pod)
     crash_backoff = doubling(1, 30, restarts) if restarts else 0
-    end_at = timers.running_at + _seconds(pod, RUN_SECONDS, default=5) + crash_backoff
+    end_at = timers.running_at + run_seconds(pod) + crash_backoff
     if now < end_at:
         return Step(again_at=end_at)
     if exit_code and pod["spec"].get("restartPolicy") == "OnFailure" and not is_deleting(pod):

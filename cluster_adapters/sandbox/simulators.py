@@ -10,6 +10,7 @@ from cluster_adapters.kube.kubeconfig import find_kubeconfig
 from cluster_adapters.sandbox.autoscaler.controller import AutoscalerController
 from cluster_adapters.sandbox.kubelet import Kubelet
 from cluster_adapters.sandbox.namespaces import NamespaceCopier
+from cluster_adapters.sandbox.operators.engine import Operators
 
 
 def main(manager_kubeconfig: str, *named_kubeconfigs: str) -> None:
@@ -27,6 +28,7 @@ def main(manager_kubeconfig: str, *named_kubeconfigs: str) -> None:
         kubelet = Kubelet(name, client)
         kubelet.start()
         AutoscalerController(name, client, kubelet.nodes, kubelet.pods).start()
+        Operators(name, client, kubelet.defaults).start()
     NamespaceCopier(_connect(manager_kubeconfig), workers).start()
     threading.Event().wait()
 

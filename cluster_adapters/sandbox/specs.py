@@ -114,6 +114,15 @@ DEFAULT_AUTOSCALER = AutoscalerSpec(
             memory="16Gi",
             labels=_aks_labels(agentpool="scalepool"),
         ),
+        PoolSpec(
+            name="labgpu",
+            max_nodes=2,
+            cpu="96",
+            memory="900Gi",
+            gpus=8,
+            labels=_aks_labels(agentpool="labgpu", accelerator="nvidia"),
+            taints=(Taint(key="nvidia.com/gpu", value="present"),),
+        ),
     )
 )
 

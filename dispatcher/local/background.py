@@ -15,6 +15,7 @@ from pydantic import BaseModel
 
 from cluster_adapters.errors import ExplainedError
 from cluster_adapters.sandbox.fleet import LOCK_FILE, Sandbox
+from cluster_adapters.sandbox.operators.catalogue import MINIMAL_CRDS
 from cluster_adapters.sandbox.programs import find_programs
 from dispatcher.admin.waiting import eventually
 from dispatcher.local.deployment import Deployment, exit_on_termination
@@ -113,7 +114,7 @@ def _host(folder: Path) -> None:
     exit_on_termination()
     threading.Thread(target=_leave_with_parent, daemon=True).start()
     try:
-        with Sandbox(folder) as sandbox:
+        with Sandbox(folder, crds=MINIMAL_CRDS) as sandbox:
             Deployment(sandbox).start()
             found = Details(
                 kubeconfig=str(_write_kubeconfig(sandbox)),

@@ -21,7 +21,8 @@ from workers.settings import Settings
 
 SIMULATION_NOTICE = (
     "Real: the API servers, controller managers, schedulers, etcd, Redis and Celery.\n"
-    "Simulated: the autoscaler and the kubelet, so no container runs. "
+    "Simulated: the autoscaler and the kubelet, so no container runs, "
+    "and the operators of JobSet, Kubeflow, Ray, Spark and Volcano.\n"
     "The manager's namespaces are copied to the workers."
 )
 SERVICE_USER = "roadstead"

@@ -4,8 +4,10 @@ import contextlib
 from pathlib import Path
 
 import pytest
+import yaml
 
 from cluster_adapters.sandbox.fleet import Sandbox
+from cluster_adapters.sandbox.operators.catalogue import MINIMAL_CRDS
 from cluster_adapters.sandbox.proxy import FaultProxy
 from cluster_adapters.sandbox.specs import ClusterSpec
 from dispatcher.admin import clusters
@@ -15,6 +17,7 @@ from tests.support.team import CLUSTERS, INSTANT, Team, until
 
 QUICK = {"ROADSTEAD_PROBE_SECONDS": "0.4", "ROADSTEAD_LEADER_SECONDS": "5"}
 SERVICES = ("dispatcher", "worker")
+UPSTREAM = Path(__file__).parents[3] / "shared" / "upstream"
 
 
 @pytest.fixture(scope="session")
@@ -22,6 +25,14 @@ def sandbox(tmp_path_factory):
     fleet = [ClusterSpec(name=name, autoscaler=INSTANT) for name in CLUSTERS]
     with Sandbox(tmp_path_factory.mktemp("sandbox"), fleet) as started:
         yield started
+
+
+@pytest.fixture(scope="session")
+def job_crds(sandbox):
+    """Every job kind's CRD on every cluster: the real ones where they are at hand."""
+    crds = list(_real_crds() if (UPSTREAM / "crds").is_dir() else MINIMAL_CRDS)
+    sandbox.install_crds(crds)
+    return crds
 
 
 @pytest.fixture(scope="session")
@@ -77,10 +88,28 @@ def proxied(deployment, team):
 
 @pytest.fixture
 def upstream():
-    folder = Path(__file__).parents[3] / "shared" / "upstream"
-    if not folder.is_dir():
+    if not UPSTREAM.is_dir():
         pytest.skip("other projects' manifests are not beside this checkout, in ../shared/upstream")
-    return folder
+    return UPSTREAM
+
+
+def _real_crds():
+    """Without descriptions and old versions, which cost time and validate nothing here."""
+    wanted = {crd["metadata"]["name"] for crd in MINIMAL_CRDS}
+    for path in sorted((UPSTREAM / "crds").glob("*.yaml")):
+        for crd in filter(None, yaml.load_all(path.read_bytes(), yaml.CSafeLoader)):
+            if crd["metadata"]["name"] in wanted:
+                versions = [version for version in crd["spec"]["versions"] if version["storage"]]
+                _drop_descriptions(versions[0]["schema"]["openAPIV3Schema"])
+                yield crd | {"spec": crd["spec"] | {"versions": versions}}
+
+
+def _drop_descriptions(schema):
+    schema.pop("description", None)
+    nested = (schema.get("items"), schema.get("additionalProperties"))
+    for inner in (*schema.get("properties", {}).values(), *nested):
+        if isinstance(inner, dict):
+            _drop_descriptions(inner)
 
 
 def _restore(deployment):

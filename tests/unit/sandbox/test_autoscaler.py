@@ -236,7 +236,7 @@ def test_a_dropped_pool_loses_its_nodes_and_its_resize():
 def test_the_status_shows_a_backoff_and_is_written_only_on_change():
     world = World(QUICK.with_pools(out_of_stock=True)).request("a", (GPU, 1)).run()
     report = StatusReport()
-    gpu, _ = yaml.safe_load(report.update(world.core, 1)["data"]["status"])["nodeGroups"]
+    gpu, *_ = yaml.safe_load(report.update(world.core, 1)["data"]["status"])["nodeGroups"]
     assert (gpu["health"]["status"], gpu["scaleUp"]["status"]) == ("Healthy", "Backoff")
     assert gpu["scaleUp"]["backoffInfo"]["errorCode"] == "cloudProviderError"
     assert report.update(world.core, 29) is None

@@ -1,0 +1,155 @@
+"""Runs one cluster's simulated operators. Until a kind's CRD appears, only CRDs are watched."""
+
+import math
+import threading
+import time
+from collections import defaultdict
+from functools import partial
+
+import structlog
+
+from cluster_adapters.backoff import doubling
+from cluster_adapters.kube.client import KubeClient
+from cluster_adapters.kube.errors import ConflictError
+from cluster_adapters.kube.informer import Informer
+from cluster_adapters.kube.objects import Key, Obj, is_deleting, key_of, true_condition
+from cluster_adapters.kube.resources import CRDS, JOBS, PODS, Resource
+from cluster_adapters.sandbox.loop import Loop
+from cluster_adapters.sandbox.namespace_defaults import NamespaceDefaults
+from cluster_adapters.sandbox.operators.catalogue import OPERATORS
+from cluster_adapters.sandbox.operators.model import Operator, Seen
+from cluster_adapters.sandbox.operators.writes import CHILD_LABEL, CHILD_RESOURCES, Writer
+
+log = structlog.get_logger()
+
+Parent = tuple[Operator, Key]
+
+_IDLE_SECONDS = 60.0
+_SYNC_SECONDS = 0.1
+_BY_TYPE = {(found.resource.api_version, found.resource.kind): found for found in OPERATORS}
+
+
+class Operators:
+    def __init__(self, name: str, client: KubeClient, defaults: NamespaceDefaults) -> None:
+        self._name = name
+        self._client = client
+        self._defaults = defaults
+        self._loop = Loop(f"{name}-operators", self._step)
+        self._crds = Informer(client, CRDS, _established, lambda *change: self._loop.wake())
+        self._caches: dict[Resource, Informer[Obj]] = {}
+        self._writer = Writer(client, self._remember)
+        self._due: dict[Parent, float] = {}
+        self._failures: dict[Parent, int] = {}
+        self._lock = threading.Lock()
+
+    def start(self) -> None:
+        self._crds.start()
+        self._loop.start()
+
+    def _step(self) -> float:
+        self._follow_crds()
+        if not all(self._caches[r].synced.is_set() for r in (PODS, JOBS) if r in self._caches):
+            return _SYNC_SECONDS
+        now = time.time()
+        with self._lock:
+            parents = [parent for parent, when in self._due.items() if when <= now]
+            for parent in parents:
+                del self._due[parent]
+        children = self._children() if parents else {}
+        for parent in parents:
+            self._visit_at(parent, self._try_visit(parent, children.get(parent, [])))
+        with self._lock:
+            soonest = min(self._due.values(), default=math.inf)
+        return min(max(soonest - time.time(), 0.0), _IDLE_SECONDS)
+
+    def _follow_crds(self) -> None:
+        served = {o.resource for o in OPERATORS if self._crds.get("", o.resource.full_name)}
+        needed = served | {PODS, JOBS} if served else set()
+        for resource in self._caches.keys() - needed:
+            self._caches.pop(resource).stop()
+        for resource in needed - self._caches.keys():
+            self._caches[resource] = Informer(
+                self._client,
+                resource,
+                lambda obj: obj,
+                partial(self._changed, resource),
+                selector="" if resource in served else CHILD_LABEL,
+            ).start()
+
+    def _changed(self, resource: Resource, key: Key, old: Obj | None, new: Obj | None) -> None:
+        if operator := _BY_TYPE.get((resource.api_version, resource.kind)):
+            self._visit_at((operator, key), 0.0)
+        if parent := _parent_of(new or old or {}):
+            self._visit_at(parent, 0.0)
+        self._loop.wake()
+
+    def _visit_at(self, parent: Parent, when: float) -> None:
+        if when < math.inf:
+            with self._lock:
+                self._due[parent] = min(when, self._due.get(parent, math.inf))
+
+    def _remember(self, resource: Resource, obj: Obj) -> None:
+        if cache := self._caches.get(resource):
+            cache.remember(obj)
+
+    def _children(self) -> dict[Parent, list[Obj]]:
+        children = defaultdict(list)
+        for resource in self._caches.keys() & CHILD_RESOURCES.values():
+            for child in self._caches[resource].values():
+                if parent := _parent_of(child):
+                    children[parent].append(child)
+        return children
+
+    def _try_visit(self, parent: Parent, children: list[Obj]) -> float:
+        """When to come back. A minimal CRD lets any spec through, so any error is possible."""
+        failures = self._failures.pop(parent, 0) + 1
+        try:
+            return self._visit(parent, children)
+        except Exception as error:
+            if failures > 1 or not isinstance(error, ConflictError):
+                where = {"cluster": self._name, "kind": parent[0].resource.kind, "name": parent[1]}
+                log.warning("an operator will try again", **where, error=repr(error))
+            self._failures[parent] = failures
+            return time.time() + doubling(0.1, 10.0, failures)
+
+    def _visit(self, parent: Parent, children: list[Obj]) -> float:
+        operator, key = parent
+        cache = self._caches.get(operator.resource)
+        if cache and not cache.synced.is_set():
+            return time.time() + _SYNC_SECONDS
+        obj = cache.get(*key) if cache else None
+        if obj and is_deleting(obj):
+            if "foregroundDeletion" in (obj["metadata"].get("finalizers") or []):
+                self._writer.delete(children)
+            return math.inf
+        # The garbage collector would do this, but takes up to 30 s to notice a new CRD.
+        uid = obj["metadata"]["uid"] if obj else None
+        self._delete_abandoned([child for child in children if _owner(child)["uid"] != uid])
+        if obj is None or not operator.manages(obj):
+            return math.inf
+        own = [child for child in children if _owner(child)["uid"] == uid]
+        seen = Seen(obj, own, time.time(), self._defaults.run_seconds(obj))
+        plan = operator.decide(seen)
+        self._writer.carry_out(operator.resource, seen, plan)
+        return min(plan.again_at, plan.expires_at)
+
+    def _delete_abandoned(self, children: list[Obj]) -> None:
+        for child in children:
+            if not is_deleting(child):
+                # Only if unchanged, because the cache may not show yet that it was orphaned.
+                self._client.delete(CHILD_RESOURCES[child["kind"]], child, unchanged=True)
+
+
+def _established(crd: Obj) -> bool | None:
+    return True if true_condition(crd.get("status"), "Established") else None
+
+
+def _owner(child: Obj) -> Obj:
+    owners: list[Obj] = child.get("metadata", {}).get("ownerReferences") or []
+    return next((owner for owner in owners if owner.get("controller")), {})
+
+
+def _parent_of(child: Obj) -> Parent | None:
+    owner = _owner(child)
+    operator = _BY_TYPE.get((owner.get("apiVersion", ""), owner.get("kind", "")))
+    return (operator, (key_of(child)[0], owner["name"])) if operator else None
