@@ -55,7 +55,8 @@ def _run(seen: Seen) -> Plan:
     if status.get(_STAGE) != "Running" and cluster_status.get("state") != "ready":
         return Plan(status | {_STAGE: "Initializing"}, wanted, again_at=deadline)
 
-    status = {"rayJobInfo": {"startTime": seen.time}} | status | {_STAGE: "Running"}
+    status[_STAGE] = "Running"
+    status.setdefault("rayJobInfo", {"startTime": seen.time})
     if seen.spec.get("submissionMode", "K8sJobMode") == "K8sJobMode":
         wanted.append(_submitter(seen))
         submitter = seen.present("Job").get(seen.name)
