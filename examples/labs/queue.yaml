@@ -1,0 +1,39 @@
+# The labs' queue: 16 GPUs over the whole fleet, on the pool "labgpu". See docs/gpu-labs.md.
+apiVersion: roadstead.io/v1alpha1
+kind: ResourceFlavor
+metadata:
+  name: labgpu
+spec:
+  nodeLabels:
+    kubernetes.azure.com/agentpool: labgpu
+  tolerations:
+    - {key: nvidia.com/gpu, value: present, effect: NoSchedule}
+---
+apiVersion: roadstead.io/v1alpha1
+kind: GlobalQueue
+metadata:
+  name: labs
+spec:
+  namespaceSelector: {}
+  resourceGroups:
+    - coveredResources: [cpu, memory, nvidia.com/gpu]
+      flavors:
+        - name: labgpu
+          resources:
+            - {name: cpu, nominalQuota: 192}
+            - {name: memory, nominalQuota: 1800Gi}
+            - {name: nvidia.com/gpu, nominalQuota: 16}
+  dispatch:
+    provisioning:
+      managedResources: [nvidia.com/gpu]
+    # A new node has to set up its driver and pull a large image.
+    podsReadyTimeout: 30m
+    # The results are in the pods' logs, which go with the copy.
+    retainFinished: 1h
+---
+apiVersion: roadstead.io/v1alpha1
+kind: LocalQueue
+metadata:
+  name: labs
+spec:
+  clusterQueue: labs
