@@ -4,7 +4,6 @@ import contextlib
 from pathlib import Path
 
 import pytest
-import yaml
 
 from cluster_adapters.sandbox.fleet import Sandbox
 from cluster_adapters.sandbox.operators.catalogue import MINIMAL_CRDS
@@ -13,6 +12,7 @@ from cluster_adapters.sandbox.specs import ClusterSpec
 from dispatcher.admin import clusters
 from dispatcher.api.cluster import WorkerCluster
 from dispatcher.local.deployment import Deployment
+from tests.support.real_crds import install_real_crds
 from tests.support.team import CLUSTERS, INSTANT, Team, until
 
 QUICK = {"ROADSTEAD_PROBE_SECONDS": "0.4", "ROADSTEAD_LEADER_SECONDS": "5"}
@@ -30,9 +30,10 @@ def sandbox(tmp_path_factory):
 @pytest.fixture(scope="session")
 def job_crds(sandbox):
     """Every job kind's CRD on every cluster: the real ones where they are at hand."""
-    crds = list(_real_crds() if (UPSTREAM / "crds").is_dir() else MINIMAL_CRDS)
-    sandbox.install_crds(crds)
-    return crds
+    if not (UPSTREAM / "crds").is_dir():
+        sandbox.install_crds(MINIMAL_CRDS)
+        return MINIMAL_CRDS
+    return install_real_crds(sandbox, UPSTREAM / "crds")
 
 
 @pytest.fixture(scope="session")
@@ -91,25 +92,6 @@ def upstream():
     if not UPSTREAM.is_dir():
         pytest.skip("other projects' manifests are not beside this checkout, in ../shared/upstream")
     return UPSTREAM
-
-
-def _real_crds():
-    """Without descriptions and old versions, which cost time and validate nothing here."""
-    wanted = {crd["metadata"]["name"] for crd in MINIMAL_CRDS}
-    for path in sorted((UPSTREAM / "crds").glob("*.yaml")):
-        for crd in filter(None, yaml.load_all(path.read_bytes(), yaml.CSafeLoader)):
-            if crd["metadata"]["name"] in wanted:
-                versions = [version for version in crd["spec"]["versions"] if version["storage"]]
-                _drop_descriptions(versions[0]["schema"]["openAPIV3Schema"])
-                yield crd | {"spec": crd["spec"] | {"versions": versions}}
-
-
-def _drop_descriptions(schema):
-    schema.pop("description", None)
-    nested = (schema.get("items"), schema.get("additionalProperties"))
-    for inner in (*schema.get("properties", {}).values(), *nested):
-        if isinstance(inner, dict):
-            _drop_descriptions(inner)
 
 
 def _restore(deployment):

@@ -43,7 +43,7 @@ def _mistake(spec: Obj) -> str | None:
 def _run(seen: Seen) -> Plan:
     name = f"{seen.name[:47]}-{seen.parent['metadata']['uid'][:5]}"
     cluster_status = seen.present("RayCluster").get(name, {}).get("status") or {}
-    status = _UNFINISHED | {"startTime": seen.time} | seen.status
+    status: Obj = _UNFINISHED | {"startTime": seen.time} | seen.status
     status |= {"jobId": seen.spec.get("jobId") or name, "rayClusterName": name}
     status["rayClusterStatus"] = cluster_status
     deadline = after(status["startTime"], seen.spec.get("activeDeadlineSeconds"))
