@@ -19,14 +19,13 @@ from cluster_adapters.kube.objects import Key
 from cluster_adapters.kube.resources import LEASES
 from dispatcher.controllers.election import LEASE_NAME, Clocks, Election
 from dispatcher.controllers.term import Term
+from dispatcher.web.server import WebServer
 from workers.bus import BusError
 from workers.leader_bus import LeaderBus
-from workers.runtime import serve_health
 from workers.settings import Settings
 
 log = structlog.get_logger()
 
-DEFAULT_PORT = 8080
 _DRAIN_SECONDS = 5.0
 _RETRY_SECONDS = 1.0
 _STALL_SECONDS = 60.0
@@ -58,9 +57,10 @@ class Dispatcher:
         )
 
     def run(self) -> None:
-        serve_health(
-            self._settings, DEFAULT_PORT, {"/healthz": self._stalled, "/readyz": self._unready}
-        )
+        checks = {"/healthz": self._stalled, "/readyz": self._unready}
+        web = WebServer(self._manager, self._installation, self._settings, checks)
+        self._election.advertisement = web.advertisement
+        web.start()
         # A handler may not take the lock of an Event that the main thread is waiting on.
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: threading.Thread(target=self._stop).start())
@@ -80,6 +80,7 @@ class Dispatcher:
             self._term.stop(_DRAIN_SECONDS)
         with contextlib.suppress(ExplainedError):
             self._election.resign()
+        web.stop()
         log.info("stopped")
 
     def _stop(self) -> None:

@@ -9,6 +9,7 @@ from workers.bus import TIMEOUT
 from workers.settings import Settings
 
 CONVERGE_TASK = "roadstead.converge"
+LOGS_TASK = "roadstead.logs"
 
 
 def make_app(settings: Settings) -> Any:

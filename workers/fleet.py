@@ -120,6 +120,11 @@ class Fleet:
     def names(self) -> set[str]:
         return set(self._served)
 
+    def client(self, cluster: str) -> KubeClient:
+        if served := self._served.get(cluster):
+            return served.link.client()
+        raise ExplainedError("it is no longer registered.")
+
     def nudge(self, cluster: str, key: str) -> None:
         if served := self._served.get(cluster):
             served.nudge(key)

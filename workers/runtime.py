@@ -1,6 +1,7 @@
 """What both services need to run: logs, start-up checks and health endpoints."""
 
 import logging
+import socket
 import sys
 import threading
 import time
@@ -83,17 +84,30 @@ def serve_health(settings: Settings, default_port: int, checks: Mapping[str, Che
         def log_message(self, format: str, *args: Any) -> None:
             """Probes come every few seconds, and are not worth a line each."""
 
+    listener = listen(settings, default_port)
+    server = ThreadingHTTPServer(listener.getsockname()[:2], Handler, bind_and_activate=False)
+    server.socket.close()
+    server.socket = listener
+    threading.Thread(target=server.serve_forever, args=(60,), name="http", daemon=True).start()
+
+
+def listen(settings: Settings, default_port: int) -> socket.socket:
+    host = settings.http_host
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     ports = [default_port, 0] if settings.http_port is None else [settings.http_port]
     for port in ports:
         try:
-            server = ThreadingHTTPServer((settings.http_host, port), Handler)
+            listener = socket.create_server((host, port), family=family)
         except OSError as error:
-            failure = error.strerror
+            failure = str(error.strerror).partition(" (while")[0]
             continue
-        threading.Thread(target=server.serve_forever, args=(60,), name="http", daemon=True).start()
-        log.info("serving health", url=f"http://{settings.http_host}:{server.server_port}")
-        return
+        log.info("listening", url=http_url(host, listener.getsockname()[1]))
+        return listener
     raise ExplainedError(
-        f"Cannot listen on {settings.http_host}:{ports[0]}: {failure}. "
+        f"Cannot listen on {host}:{ports[0]}: {failure}. "
         "Set ROADSTEAD_HTTP_PORT to another port, or to 0 for any."
     )
+
+
+def http_url(host: str, port: int) -> str:
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

@@ -10,8 +10,9 @@ from celery import bootsteps, signals
 
 from cluster_adapters.kube.client import KubeClient
 from workers.bus import BusError, task_queue
-from workers.celery_app import CONVERGE_TASK, make_app
+from workers.celery_app import CONVERGE_TASK, LOGS_TASK, make_app
 from workers.fleet import Fleet
+from workers.logs.streams import LogStreams
 from workers.runtime import serve_health
 from workers.settings import Settings
 from workers.worker_bus import WorkerBus
@@ -30,13 +31,18 @@ def run_worker(
 ) -> None:
     fleet = Fleet(manager, manager_uid, bus, settings, only)
     queues = _Queues(fleet, bus)
+    log_streams = LogStreams(fleet.client, settings)
     app = make_app(settings)
     app.set_current()
 
     def converge(cluster: str, key: str) -> None:
         fleet.nudge(cluster, key)
 
+    def stream_logs(cluster: str, stream: str) -> None:
+        log_streams.open(cluster, stream)
+
     app.task(name=CONVERGE_TASK)(converge)
+    app.task(name=LOGS_TASK)(stream_logs)
     app.steps["consumer"].add(queues.bootstep())
     # Any receiver at all keeps Celery from replacing the logging set-up.
     signals.setup_logging.connect(lambda **_: None, weak=False)
@@ -57,6 +63,7 @@ def run_worker(
         ).start()
     finally:
         fleet.stop()
+        log_streams.stop()
 
 
 class _Queues:

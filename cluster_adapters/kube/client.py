@@ -7,7 +7,7 @@ and have no timeouts.
 import builtins
 import contextlib
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from urllib.parse import urlencode, urlsplit
 
 import orjson
@@ -130,10 +130,18 @@ class KubeClient:
             "resourceVersion": version,
             "timeoutSeconds": seconds,
         }
-        response = self._send("GET", resource.path(namespace), params=params, stream=True)
+        return WatchStream(self.stream(resource.path(namespace), params, seconds + self._timeout))
+
+    def stream(self, path: str, params: Params, idle_seconds: float) -> "ByteStream":
+        """Opening has the usual timeout; after that the server may be silent for `idle_seconds`."""
+        response = self._send("GET", path, params=params, stream=True)
         if response.connection and response.connection.sock:
-            response.connection.sock.settimeout(seconds + self._timeout)
-        return WatchStream(response, self.config.server)
+            response.connection.sock.settimeout(idle_seconds)
+        return ByteStream(response, self.config.server)
+
+    def token(self) -> str:
+        """Empty for a user who has only a client certificate."""
+        return self._tokens.token()
 
     def call(
         self,
@@ -208,7 +216,7 @@ class KubeClient:
             if response.status >= 300:
                 raise self._failure(response)
         except _NETWORK_ERRORS as error:
-            raise _unreachable(self.config.server, error) from None
+            raise unreachable(self.config.server, error) from None
         return response
 
     def _failure(self, response: urllib3.HTTPResponse) -> ApiError:
@@ -222,25 +230,16 @@ class KubeClient:
         return api_error(response.status, str(message), retry_after)
 
 
-class WatchStream:
+class ByteStream:
     def __init__(self, response: urllib3.HTTPResponse, server: str) -> None:
+        self.server = server
         self._response = response
-        self._server = server
 
-    def __iter__(self) -> Iterator[Obj]:
-        pending = b""
+    def chunks(self, most_bytes: int) -> Generator[bytes]:
         try:
-            for chunk in self._response.stream(2**16):
-                *lines, pending = (pending + chunk).split(b"\n")
-                if len(pending) > _MAX_EVENT_BYTES:
-                    raise UnreachableError(f"{self._server} sent an endless watch event")
-                for line in filter(None, lines):
-                    event = orjson.loads(line)
-                    if event["type"] == "ERROR":
-                        raise api_error(event["object"]["code"], event["object"]["message"])
-                    yield event
-        except (*_NETWORK_ERRORS, orjson.JSONDecodeError) as error:
-            raise _unreachable(self._server, error) from None
+            yield from self._response.stream(most_bytes)
+        except _NETWORK_ERRORS as error:
+            raise unreachable(self.server, error) from None
         finally:
             self._response.close()
             self._response.release_conn()
@@ -249,6 +248,30 @@ class WatchStream:
         """Ends the iteration from another thread."""
         with contextlib.suppress(OSError, ValueError, RuntimeError):
             self._response.shutdown()
+
+
+class WatchStream:
+    def __init__(self, stream: ByteStream) -> None:
+        self._stream = stream
+
+    def __iter__(self) -> Iterator[Obj]:
+        pending, server = b"", self._stream.server
+        with contextlib.closing(self._stream.chunks(2**16)) as chunks:
+            for chunk in chunks:
+                *lines, pending = (pending + chunk).split(b"\n")
+                if len(pending) > _MAX_EVENT_BYTES:
+                    raise UnreachableError(f"{server} sent an endless watch event")
+                for line in filter(None, lines):
+                    try:
+                        event = orjson.loads(line)
+                    except orjson.JSONDecodeError as error:
+                        raise unreachable(server, error) from None
+                    if event["type"] == "ERROR":
+                        raise api_error(event["object"]["code"], event["object"]["message"])
+                    yield event
+
+    def interrupt(self) -> None:
+        self._stream.interrupt()
 
 
 def _connection_pool(config: Kubeconfig) -> urllib3.PoolManager:
@@ -278,7 +301,7 @@ def _decode(data: bytes) -> Obj | None:
     return answer if isinstance(answer, dict) else None
 
 
-def _unreachable(server: str, error: BaseException) -> UnreachableError:
+def unreachable(server: str, error: BaseException) -> UnreachableError:
     root = error
     while (cause := root.__cause__ or root.__context__) is not None:
         root = cause

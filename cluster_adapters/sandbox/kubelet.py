@@ -1,17 +1,20 @@
 """The simulated kubelet of every node in one cluster. It runs no containers."""
 
+import contextlib
 import math
 import threading
 import time
+from functools import partial
 
 import structlog
 
 from cluster_adapters.kube.client import KubeClient
 from cluster_adapters.kube.errors import ConflictError, KubeError, NotFoundError, RejectedError
 from cluster_adapters.kube.informer import Informer
-from cluster_adapters.kube.objects import Key
+from cluster_adapters.kube.objects import Key, Obj
 from cluster_adapters.kube.resources import NODES, PODS
 from cluster_adapters.sandbox.autoscaler.model import Node, Pod
+from cluster_adapters.sandbox.log_server import LogServer
 from cluster_adapters.sandbox.loop import Loop
 from cluster_adapters.sandbox.namespace_defaults import NamespaceDefaults
 from cluster_adapters.sandbox.pod_lifecycle import Timers, next_step
@@ -31,12 +34,26 @@ class Kubelet:
         self._timers: dict[Key, tuple[str, Timers]] = {}
         self._due: dict[Key, float] = {}
         self._lock = threading.Lock()
+        self._logs = LogServer(partial(client.get, PODS), self._cached_pod)
+        self._announced: set[str] = set()
 
     def start(self) -> None:
         self.defaults.start()
         self.nodes.start()
         self.pods.start()
         self._loop.start()
+        self._logs.start()
+
+    def _cached_pod(self, namespace: str, name: str) -> Obj | None:
+        pod = self.pods.get(namespace, name)
+        return pod.obj if pod else None
+
+    def _announce(self, node: str) -> None:
+        """Tells the API server where the node's logs are. A restarted simulator has a new port."""
+        if node not in self._announced:
+            with contextlib.suppress(NotFoundError):
+                self._client.patch(NODES, "", node, {"status": self._logs.node_status}, "status")
+                self._announced.add(node)
 
     def _pod_changed(self, key: Key, old: Pod | None, new: Pod | None) -> None:
         if new is None or new.node:
@@ -45,6 +62,7 @@ class Kubelet:
 
     def _node_changed(self, key: Key, old: Node | None, new: Node | None) -> None:
         if new is None:
+            self._announced.discard(key[1])
             for pod_key, pod in self.pods.items().items():
                 if pod.node == key[1]:
                     self._pod_changed(pod_key, pod, pod)
@@ -89,6 +107,8 @@ class Kubelet:
             self._timers[key] = uid, Timers(bound_at=now)
         # A new node may be missing from the cache only.
         node_exists = bool(self.nodes.get("", pod.node) or self._client.get(NODES, "", pod.node))
+        if node_exists:
+            self._announce(pod.node)
         steered = self.defaults.applied(pod.obj)
         step = next_step(steered, self._timers[key][1], now, node_exists=node_exists)
         self._visit_at(key, step.again_at)

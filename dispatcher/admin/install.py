@@ -1,14 +1,19 @@
-"""Puts the CRDs and the namespace on the manager."""
+"""Puts the CRDs, the namespace and the right to find the dispatcher on the manager."""
 
 from cluster_adapters.errors import ExplainedError
-from cluster_adapters.kube.resources import CRDS, NAMESPACES
+from cluster_adapters.kube.resources import CRDS, LEASES, NAMESPACES, Resource
 from dispatcher.admin.apply import Applied, apply_object
 from dispatcher.admin.manager import Manager
 from dispatcher.admin.waiting import eventually
 from dispatcher.api.base import API_VERSION
 from dispatcher.api.crds import API_TYPES, definitions
+from dispatcher.controllers.election import LEASE_NAME
 
 _SERVED_SECONDS = 60.0
+_RBAC = "rbac.authorization.k8s.io"
+ROLES = Resource(_RBAC, "v1", "roles", "Role")
+ROLE_BINDINGS = Resource(_RBAC, "v1", "rolebindings", "RoleBinding")
+_FINDER = "roadstead-find-dispatcher"
 
 
 def install(manager: Manager) -> list[Applied]:
@@ -20,6 +25,7 @@ def install(manager: Manager) -> list[Applied]:
     }
     applied = [apply_object(client, NAMESPACES, namespace)]
     applied += [apply_object(client, CRDS, definition) for definition in definitions()]
+    applied += _let_users_find_the_dispatcher(manager)
     wanted = {api_type.resource for api_type in API_TYPES}
     if not eventually(lambda: wanted <= set(client.discover(API_VERSION)), _SERVED_SECONDS):
         raise ExplainedError(
@@ -27,3 +33,27 @@ def install(manager: Manager) -> list[Applied]:
             "See `kubectl describe crd workloads.roadstead.io`."
         )
     return applied
+
+
+def _let_users_find_the_dispatcher(manager: Manager) -> list[Applied]:
+    """Its address is on its Lease."""
+    common = {
+        "apiVersion": ROLES.api_version,
+        "metadata": {"name": _FINDER, "namespace": manager.settings.namespace},
+    }
+    rule = {
+        "apiGroups": [LEASES.group],
+        "resources": [LEASES.plural],
+        "resourceNames": [LEASE_NAME],
+        "verbs": ["get"],
+    }
+    role = common | {"kind": ROLES.kind, "rules": [rule]}
+    binding = common | {
+        "kind": ROLE_BINDINGS.kind,
+        "roleRef": {"apiGroup": _RBAC, "kind": ROLES.kind, "name": _FINDER},
+        "subjects": [{"apiGroup": _RBAC, "kind": "Group", "name": "system:authenticated"}],
+    }
+    return [
+        apply_object(manager.client, ROLES, role),
+        apply_object(manager.client, ROLE_BINDINGS, binding),
+    ]

@@ -58,6 +58,8 @@ class Election:
         self.bus_problem = ""
         self.leader_problem = ""
         """Shown on the Lease, like the bus's, so that the commands can tell why nothing moves."""
+        self.advertisement: dict[str, str] = {}
+        """More annotations for the Lease: how the commands reach this process."""
         self.term: int | None = None
         """Set while this process leads, or has not yet learnt that it does not."""
         self._manager = manager
@@ -156,7 +158,7 @@ class Election:
         metadata: Obj = (
             lease["metadata"] if lease else {"namespace": self._namespace, "name": LEASE_NAME}
         )
-        notes = {
+        notes = self.advertisement | {
             EPOCH_ANNOTATION: str(epoch or ""),
             BUS_PROBLEM_ANNOTATION: self.bus_problem,
             LEADER_PROBLEM_ANNOTATION: self.leader_problem,

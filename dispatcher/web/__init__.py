@@ -1,0 +1,1 @@
+"""The dispatcher's HTTP port, and the commands' client for it."""

@@ -1,0 +1,18 @@
+"""What the server and its client agree on: paths, and how the leader advertises itself."""
+
+from ipaddress import ip_address
+
+from cluster_adapters.names import GROUP
+
+URL_ANNOTATION = f"{GROUP}/url"
+INSTALLATION_ANNOTATION = f"{GROUP}/installation"
+
+INSTALLATION_PATH = "/api/v1/installation"
+LOGS_PATH = "/api/v1/logs"
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

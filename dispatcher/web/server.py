@@ -1,0 +1,78 @@
+"""Runs the app on a thread of the dispatcher, leader or not."""
+
+import socket
+import threading
+from collections.abc import Mapping
+from urllib.parse import urlsplit
+
+import uvicorn
+
+from cluster_adapters.kube.client import KubeClient
+from dispatcher.admin.manager import Manager
+from dispatcher.web.addresses import INSTALLATION_ANNOTATION, URL_ANNOTATION
+from dispatcher.web.app import make_app
+from dispatcher.web.auth import Gate
+from dispatcher.web.context import Context
+from dispatcher.web.streaming import Streams
+from workers.logs.reader import ReaderBus
+from workers.runtime import Check, http_url, listen
+from workers.settings import Settings
+
+DEFAULT_PORT = 8080
+_MAX_CONNECTIONS = 512
+# Tokens that list many groups are long.
+_MAX_HEADER_BYTES = 64 * 2**10
+_MANAGER_TIMEOUT = 5.0
+_STOP_SECONDS = 2.0
+
+
+class WebServer:
+    def __init__(
+        self,
+        manager: KubeClient,
+        installation: str,
+        settings: Settings,
+        checks: Mapping[str, Check],
+    ) -> None:
+        listener = listen(settings, DEFAULT_PORT)
+        everywhere = settings.http_host in ("0.0.0.0", "::")
+        host = socket.gethostname() if everywhere else settings.http_host
+        url = settings.public_url or http_url(host, listener.getsockname()[1])
+        self.advertisement = {URL_ANNOTATION: url, INSTALLATION_ANNOTATION: installation}
+        # Its own client, so that a pause which callers have earned does not hold up dispatching.
+        client = KubeClient(manager.config, timeout=_MANAGER_TIMEOUT, agent="roadstead-web")
+        self._streams = Streams()
+        context = Context(
+            Manager(client, settings),
+            installation,
+            Gate(client),
+            self._streams,
+            ReaderBus(settings),
+        )
+        names = [host, urlsplit(url).hostname or host, *settings.http_names]
+        config = uvicorn.Config(
+            make_app(context, checks, names),
+            http="h11",
+            ws="none",
+            loop="asyncio",
+            lifespan="off",
+            log_config=None,
+            log_level="error",
+            access_log=False,
+            server_header=False,
+            proxy_headers=False,
+            limit_concurrency=_MAX_CONNECTIONS,
+            h11_max_incomplete_event_size=_MAX_HEADER_BYTES,
+        )
+        self._server = uvicorn.Server(config)
+        self._thread = threading.Thread(
+            target=self._server.run, args=([listener],), name="http", daemon=True
+        )
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        """Gives open streams a moment to remove their keys."""
+        self._streams.stopping = self._server.should_exit = True
+        self._thread.join(_STOP_SECONDS)

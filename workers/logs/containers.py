@@ -1,0 +1,98 @@
+"""Which containers of a job's pods a reader means, and the state of each."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from cluster_adapters.errors import ExplainedError
+from cluster_adapters.kube.objects import Obj, annotations_of
+from cluster_adapters.pods import is_live
+from workers.logs.contract import Selection
+
+_DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
+_MAX_CHOICES = 20
+
+
+@dataclass(frozen=True)
+class Container:
+    pod: str
+    pod_uid: str
+    name: str
+    siblings: tuple[str, ...]
+    restarts: int
+    running: bool
+    has_log: bool
+    final: bool
+    """It will not run, or not again."""
+    waiting_for: str
+
+
+def choose(pods: Sequence[Obj], selection: Selection) -> list[Container]:
+    """One container of each pod that is meant; none only if there are no pods."""
+    named = [pod for pod in pods if selection.pod in (None, pod["metadata"]["name"])]
+    if pods and not named:
+        choices = listed(pod["metadata"]["name"] for pod in pods)
+        raise ExplainedError(f"The job has no pod {selection.pod}. Choose one of: {choices}.")
+    chosen = [
+        _container(pod, name)
+        for pod in named
+        if (name := selection.container or _default(pod)) in _names(pod)
+    ]
+    if named and not chosen:
+        choices = listed(name for pod in named for name in _names(pod))
+        raise ExplainedError(
+            f"There is no container {selection.container}. Choose one of: {choices}."
+        )
+    return sorted(chosen, key=lambda container: _natural(container.pod))
+
+
+def listed(names: Iterable[str]) -> str:
+    unique = sorted(set(names), key=_natural)
+    rest = len(unique) - _MAX_CHOICES
+    return ", ".join(unique[:_MAX_CHOICES]) + (f" and {rest} more" if rest > 0 else "")
+
+
+def _natural(name: str) -> list[str]:
+    """Puts worker-2 before worker-10."""
+    return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
+
+
+def _names(pod: Obj) -> list[str]:
+    spec = pod["spec"]
+    return [entry["name"] for entry in [*spec["containers"], *spec.get("initContainers", [])]]
+
+
+def _default(pod: Obj) -> str:
+    wanted = annotations_of(pod).get(_DEFAULT_CONTAINER, "")
+    return wanted if wanted in _names(pod) else _names(pod)[0]
+
+
+def _container(pod: Obj, name: str) -> Container:
+    shown = pod.get("status") or {}
+    statuses = [*shown.get("containerStatuses", []), *shown.get("initContainerStatuses", [])]
+    status: Obj = next((entry for entry in statuses if entry["name"] == name), {})
+    state = status.get("state") or {}
+    ran = "terminated" in state or "terminated" in (status.get("lastState") or {})
+    placed = bool(pod["spec"].get("nodeName"))
+    return Container(
+        pod=pod["metadata"]["name"],
+        pod_uid=pod["metadata"]["uid"],
+        name=name,
+        siblings=tuple(other for other in _names(pod) if other != name),
+        restarts=status.get("restartCount", 0),
+        running="running" in state and is_live(pod),
+        has_log="running" in state or ran,
+        final=not is_live(pod) or _stays_ended(pod, name, state.get("terminated")),
+        waiting_for=state.get("waiting", {}).get("reason")
+        or (shown.get("phase", "Pending") if placed else "not scheduled"),
+    )
+
+
+def _stays_ended(pod: Obj, name: str, terminated: Obj | None) -> bool:
+    if terminated is None:
+        return False
+    policy = pod["spec"].get("restartPolicy", "Always")
+    for init in pod["spec"].get("initContainers", []):
+        if init["name"] == name:
+            policy = init.get("restartPolicy") or ("Never" if policy == "Never" else "OnFailure")
+    return bool(policy == "Never" or (policy == "OnFailure" and terminated["exitCode"] == 0))
