@@ -25,7 +25,9 @@ def to_provision(job: Obj, pod_sets: Sequence[Pods], managed: Collection[str]) -
     if not is_independent(job):
         return gang
     scarcest = max(gang, key=lambda pods: _scarcity(pods, managed))
-    return [replace(p, count=min(p.count, p is scarcest), comes_later=True) for p in gang]
+    return [
+        replace(p, count=min(p.count, 1) if p is scarcest else 0, comes_later=True) for p in gang
+    ]
 
 
 def _scarcity(pods: Pods, managed: Collection[str]) -> tuple[int, ...]:

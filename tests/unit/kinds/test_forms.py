@@ -138,7 +138,7 @@ def test_independent_pods_race_for_one_gpu_pod_and_hold_quota_for_all(name):
     obj = noted(name, **{names.SCHEDULING_ANNOTATION: "independent"})
     order = order_for(*submitted(obj))
     ((count, asked),) = requested(order)
-    assert count == 1
+    assert (count, type(count)) == (1, int)
     assert GPU in asked["spec"]["containers"][0]["resources"]["limits"]
     assert names.CONSUME_ANNOTATION not in str(order.manifest)
     assert pods_of(obj) == SAMPLES[name].pods
