@@ -35,6 +35,7 @@ SERIAL_LABEL = f"{GROUP}/serial"
 COPY_LABEL = f"{GROUP}/copy"
 COMPANION_LABEL = f"{GROUP}/companion-of"
 WORKLOAD_ANNOTATION = f"{GROUP}/workload"
+LAST_STEPS_ANNOTATION = f"{GROUP}/last-steps"
 RESIZES_ANNOTATION = f"{GROUP}/resizes"
 LEASED_ANNOTATION = f"{GROUP}/leased-own-deadline"
 

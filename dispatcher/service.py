@@ -18,6 +18,7 @@ from cluster_adapters.kube.informer import Informer
 from cluster_adapters.kube.objects import Key
 from cluster_adapters.kube.resources import LEASES
 from dispatcher.controllers.election import LEASE_NAME, Clocks, Election
+from dispatcher.controllers.telemetry import Telemetry
 from dispatcher.controllers.term import Term
 from dispatcher.web.server import WebServer
 from workers.bus import BusError
@@ -39,6 +40,7 @@ class Dispatcher:
         self._bus = bus
         self._settings = settings
         self._installation = installation_id(manager_uid, settings.namespace)
+        self._telemetry = Telemetry(manager)
         self._term: Term | None = None
         self._term_number: int | None = None
         self._manager_problem: str | None = "the Lease has not been read yet"
@@ -81,6 +83,7 @@ class Dispatcher:
         with contextlib.suppress(ExplainedError):
             self._election.resign()
         web.stop()
+        self._telemetry.close()
         log.info("stopped")
 
     def _stop(self) -> None:
@@ -129,6 +132,7 @@ class Dispatcher:
                 installation=self._installation,
                 namespace=self._settings.namespace,
                 still_leading=self._election.leading,
+                telemetry=self._telemetry,
             )
 
     def _stalled(self) -> str | None:

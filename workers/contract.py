@@ -5,11 +5,13 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
+from cluster_adapters.autoscaler_status import MAX_POOLS, Pool
 from cluster_adapters.kinds.base import CopyState
 from cluster_adapters.kinds.sizing import Size
 from cluster_adapters.kube.objects import Obj
 from cluster_adapters.ownership import Owner
 from cluster_adapters.provisioning import Answer
+from workers.steps import Step
 
 MAX_MESSAGE_LENGTH = 600
 SWEEP_KEY = "sweep"
@@ -83,6 +85,8 @@ class Order(Message):
     """What the job's pods refer to and the job does not bring."""
     parts: list[str] = Field(default_factory=list)
     """The names of the copy's objects, if it has several."""
+    traced: bool = True
+    """False for the removal of a finished copy, long after its trace has ended."""
 
     @property
     def key(self) -> str:
@@ -154,6 +158,8 @@ class Report(Message):
     """The autoscaler's answer to a request for more pods."""
     growths_requested: int = 0
     """The last growth whose request has existed."""
+    step: Step | None = None
+    """The worker's latest step. Later reports repeat it, since any may be lost."""
 
     @property
     def settled(self) -> bool:
@@ -188,6 +194,8 @@ class Probe(Message):
     """The seconds since this observer's last probe."""
     server_version: str | None = None
     topology_schedulers: list[str] | None = None
+    pools: list[Pool] | None = Field(default=None, max_length=MAX_POOLS)
+    """None if they were not read this time."""
     objects: int | None = None
     """How many objects of ours the cluster holds, when its watches are current."""
 

@@ -20,6 +20,7 @@ from cluster_adapters.kube.resources import (
     PROVISIONING_REQUESTS,
     Resource,
 )
+from cluster_adapters.pod_trouble import first_trouble
 from cluster_adapters.pods import is_live
 from cluster_adapters.provisioning import REQUEST_DELETED, Answer, Progress, read_answer
 from workers.companions import Companions, SecretSource, release
@@ -126,6 +127,7 @@ class Convergence:
         self._requested = order.requested or bool(self._previous and self._previous.requested)
         self._released = bool(self._previous and self._previous.released)
         self._companions = Companions(order, cluster, secrets)
+        self._may_have_pods = False
         self._resizer = None
         if order.resize and isinstance(self._kind, AdjustableKind):
             self._resizer = Resizer(order, order.resize, self._kind, cluster)
@@ -174,6 +176,7 @@ class Convergence:
         if copy is None:
             return self._found(Finding.COPY_LOST)
         state = self._kind.read(copy)
+        self._may_have_pods = state.started
         if not (state.ending or state.lease_expired or state.outcome):
             if not state.started:
                 self._companions.hold()
@@ -302,12 +305,15 @@ class Convergence:
         repeated = earlier.finding if earlier and earlier.revision == self._order.revision else None
         if repeated is Finding.CLEAN:
             return 0
-        pods = self._cluster.list(PODS, self._owner.namespace, label_selector(self._owner.labels))
-        live = [pod for pod in pods if is_live(pod)]
+        live = self._live_pods()
         for pod in live:
             if repeated is Finding.STOPPING and not is_deleting(pod):
                 self._cluster.delete(PODS, pod)
         return len(live)
+
+    def _live_pods(self) -> list[Obj]:
+        pods = self._cluster.list(PODS, self._owner.namespace, label_selector(self._owner.labels))
+        return [pod for pod in pods if is_live(pod)]
 
     def _committed_copy(self) -> Obj | None:
         copy = self._own_copy()
@@ -342,7 +348,12 @@ class Convergence:
             finding = Finding.LEASE_EXPIRED
         else:
             finding = Finding.PODS_READY if state.pods_ready else Finding.PODS_NOT_READY
-        return self._found(finding, copy_state=state)
+        trouble = None
+        if finding is Finding.PODS_NOT_READY and self._may_have_pods:
+            with contextlib.suppress(KubeError):
+                trouble = first_trouble(self._live_pods())
+        reason, message = trouble or ("", "")
+        return self._found(finding, message, reason=reason, copy_state=state)
 
     def _found(self, finding: Finding, message: str = "", **fields: Any) -> Report:
         memory = {"requested": self._requested, "released": self._released}

@@ -1,6 +1,7 @@
 """The clusters that one worker process serves, kept in step with the manager."""
 
 import threading
+import time
 import uuid
 from collections.abc import Collection
 
@@ -12,11 +13,15 @@ from cluster_adapters.kube.informer import Informer
 from cluster_adapters.kube.resources import SECRETS
 from workers.backlog import Backlog
 from workers.companions import ManagerSecrets, SecretSource
+from workers.contract import Order, Report
 from workers.converge import converge, failure_report
 from workers.link import Link
 from workers.observer import Observer
+from workers.otlp import Collector
 from workers.registry import WORKER_CLUSTERS, Registration
 from workers.settings import Settings
+from workers.spans import WORKER, continued, span_of, step_taken
+from workers.steps import trace_id
 from workers.worker_bus import WorkerBus
 
 log = structlog.get_logger()
@@ -24,8 +29,15 @@ log = structlog.get_logger()
 
 class ServedCluster:
     def __init__(
-        self, link: Link, bus: WorkerBus, secrets: SecretSource, settings: Settings, worker_id: str
+        self,
+        link: Link,
+        bus: WorkerBus,
+        secrets: SecretSource,
+        collector: Collector,
+        settings: Settings,
+        worker_id: str,
     ) -> None:
+        self._collector = collector
         self.link = link
         self._secrets = secrets
         self._name = link.registration.name
@@ -40,8 +52,8 @@ class ServedCluster:
             interval=settings.probe_seconds,
         )
 
-    def nudge(self, key: str) -> None:
-        if self._backlog.offer(key):
+    def nudge(self, key: str, context: str | None) -> None:
+        if self._backlog.offer(key, context):
             self._backlog.drain()
 
     def stop(self) -> None:
@@ -53,19 +65,41 @@ class ServedCluster:
         if self._backlog.offer(key):
             threading.Thread(target=self._backlog.drain, name=f"drain-{self._name}").start()
 
-    def _follow_order(self, key: str) -> None:
+    def _follow_order(self, key: str, context: str | None) -> None:
         assignment = self._bus.assignment(self._name, key)
         if assignment is None:
             return
-        link = self.link
+        link, began = self.link, time.time()
         try:
             if assignment.instruction.cluster_uid != link.registration.cluster_uid:
                 raise ExplainedError("the order is for another cluster of this name")
             report = converge(assignment, link.client(), self._secrets)
         except ExplainedError as error:
             report = failure_report(assignment, str(error))
-        log.debug("converged", cluster=self._name, key=key, finding=str(report.finding))
+        if isinstance(order := assignment.instruction, Order):
+            report = self._with_step(order, assignment.previous, report, began, context)
         self._bus.publish(self._name, assignment.epoch, report)
+
+    def _with_step(
+        self,
+        order: Order,
+        previous: Report | None,
+        report: Report,
+        began: float,
+        context: str | None,
+    ) -> Report:
+        step = step_taken(order, self._name, previous, report, (began, time.time()))
+        if step and self._collector.wanted:
+            self._collector.send(continued(span_of(order.key, step), context))
+        (log.warning if step and step.outcome != "done" else log.debug)(
+            str(order.verb),
+            workload=f"{order.owner.namespace}/{order.owner.workload_name}",
+            cluster=self._name,
+            trace_id=trace_id(order.key),
+            finding=str(report.finding),
+            detail=report.message,
+        )
+        return report.model_copy(update={"step": step or (previous.step if previous else None)})
 
 
 class Fleet:
@@ -84,6 +118,7 @@ class Fleet:
         self._bus = bus
         self._settings = settings
         self._only = only
+        self._collector = Collector(WORKER)
         self._worker_id = uuid.uuid4().hex
         self._served: dict[str, ServedCluster] = {}
         self._changed = threading.Event()
@@ -114,6 +149,9 @@ class Fleet:
         for cluster in served.values():
             cluster.stop()
 
+    def flush(self) -> None:
+        self._collector.close()
+
     def synced(self) -> bool:
         return self._registrations.synced.is_set() and self._secrets.synced.is_set()
 
@@ -125,9 +163,9 @@ class Fleet:
             return served.link.client()
         raise ExplainedError("it is no longer registered.")
 
-    def nudge(self, cluster: str, key: str) -> None:
+    def nudge(self, cluster: str, key: str, context: str | None) -> None:
         if served := self._served.get(cluster):
-            served.nudge(key)
+            served.nudge(key, context)
 
     def _follow_manager(self) -> None:
         self._registrations.synced.wait()
@@ -162,7 +200,7 @@ class Fleet:
         if served is None:
             log.info("serving", cluster=registration.name)
             return ServedCluster(
-                link, self._bus, self._job_secrets, self._settings, self._worker_id
+                link, self._bus, self._job_secrets, self._collector, self._settings, self._worker_id
             )
         log.info("took new credentials", cluster=registration.name)
         old, served.link = served.link, link

@@ -10,6 +10,7 @@ from workers.bus import Bus, BusError, Epoch, EpochLostError, cluster_key, task_
 from workers.celery_app import CONVERGE_TASK, make_app
 from workers.contract import UPSTREAM, Instruction, Order, Upstream
 from workers.settings import Settings
+from workers.spans import TRACEPARENT, traceparent
 
 log = structlog.get_logger()
 
@@ -91,12 +92,14 @@ class LeaderBus(Bus):
         )
         if repeat and queued > _MAX_QUEUE_FOR_REPEATS:
             return
+        context = traceparent(instruction, cluster) if isinstance(instruction, Order) else None
         with self._explained():
             try:
                 self._celery.send_task(
                     CONVERGE_TASK,
                     (cluster, instruction.key),
                     queue=task_queue(cluster),
+                    headers={TRACEPARENT: context} if context else None,
                     ignore_result=True,
                     retry=False,
                 )

@@ -8,9 +8,16 @@ from collections.abc import Callable
 
 import structlog
 
+from cluster_adapters.autoscaler_status import Pool, read_pools
 from cluster_adapters.errors import ExplainedError
 from cluster_adapters.kube.client import KubeClient
-from cluster_adapters.kube.errors import ApiError, ForbiddenError, NotFoundError, UnauthorizedError
+from cluster_adapters.kube.errors import (
+    ApiError,
+    ForbiddenError,
+    KubeError,
+    NotFoundError,
+    UnauthorizedError,
+)
 from cluster_adapters.kube.resources import PROVISIONING_REQUESTS, Resource
 from cluster_adapters.topology import KAI_SCHEDULER, KAI_TOPOLOGIES
 from workers.bus import BusError, Epoch
@@ -50,6 +57,7 @@ class Observer:
         self._version: str | None = None
         self._topology_schedulers: list[str] | None = None
         self._discovered_at = -math.inf
+        self._pools_read_at = -math.inf
         self._stopped = threading.Event()
         threading.Thread(target=self._run, name=f"observe-{cluster}", daemon=True).start()
 
@@ -89,13 +97,13 @@ class Observer:
 
     def _probe(self, epoch: Epoch) -> Probe:
         since = self._probed_at or time.monotonic()
-        health, message, objects = Health.READY, "", None
+        health, message, objects, pools = Health.READY, "", None, None
         try:
             watches = self._watch(self._link().client(probe=True), epoch)
             if failure := watches.failure():
                 health, message = watch_health(*failure)
             elif watches.synced():
-                objects = watches.count()
+                objects, pools = watches.count(), self._read_pools(watches)
         except ExplainedError as error:
             health, message = _health_of(error), str(error)
             if health in (Health.BAD_KUBECONFIG, Health.WRONG_CLUSTER):
@@ -108,8 +116,18 @@ class Observer:
             covers=min(self._probed_at - since, self._interval + 2 * PROBE_TIMEOUT),
             server_version=self._version,
             topology_schedulers=self._topology_schedulers,
+            pools=pools,
             objects=objects,
         )
+
+    def _read_pools(self, watches: Watches) -> list[Pool] | None:
+        """Seldom, unless a refusal waits for its explanation."""
+        stale = time.monotonic() - self._pools_read_at > _PROBES_PER_DISCOVERY * self._interval
+        if stale or watches.any_request_refused():
+            self._pools_read_at = time.monotonic()
+            with contextlib.suppress(KubeError):
+                return read_pools(watches.client)
+        return None
 
     def _watch(self, client: KubeClient, epoch: Epoch) -> Watches:
         watches = self._watches

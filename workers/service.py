@@ -15,6 +15,7 @@ from workers.fleet import Fleet
 from workers.logs.streams import LogStreams
 from workers.runtime import serve_health
 from workers.settings import Settings
+from workers.spans import TRACEPARENT
 from workers.worker_bus import WorkerBus
 
 log = structlog.get_logger()
@@ -35,13 +36,14 @@ def run_worker(
     app = make_app(settings)
     app.set_current()
 
-    def converge(cluster: str, key: str) -> None:
-        fleet.nudge(cluster, key)
+    def converge(task: Any, cluster: str, key: str) -> None:
+        context = task.request.get(TRACEPARENT)
+        fleet.nudge(cluster, key, context if isinstance(context, str) else None)
 
     def stream_logs(cluster: str, stream: str) -> None:
         log_streams.open(cluster, stream)
 
-    app.task(name=CONVERGE_TASK)(converge)
+    app.task(name=CONVERGE_TASK, bind=True)(converge)
     app.task(name=LOGS_TASK)(stream_logs)
     app.steps["consumer"].add(queues.bootstep())
     # Any receiver at all keeps Celery from replacing the logging set-up.
@@ -64,6 +66,7 @@ def run_worker(
     finally:
         fleet.stop()
         log_streams.stop()
+        fleet.flush()
 
 
 class _Queues:

@@ -22,8 +22,9 @@ from cluster_adapters.kube.resources import (
     Resource,
 )
 from cluster_adapters.ownership import Owner
+from cluster_adapters.pod_trouble import trouble_of
 from cluster_adapters.pods import is_live
-from cluster_adapters.provisioning import Progress, read_answer
+from cluster_adapters.provisioning import Answer, Progress, read_answer
 from workers.contract import Stray
 
 # A watch that has died silently is noticed when it outlives this.
@@ -49,8 +50,11 @@ class Watches:
         self._with_live_copy: set[str] = set()
         selector = f"{names.INSTALLATION_LABEL}={installation}"
         watch = partial(Informer, client, selector=selector, watch_seconds=_WATCH_SECONDS)
+        self._requests: Informer[Sighting] = watch(
+            PROVISIONING_REQUESTS, _request, self._request_changed
+        )
         self._informers: list[Informer[Sighting]] = [
-            watch(PROVISIONING_REQUESTS, _request, self._request_changed),
+            self._requests,
             watch(POD_TEMPLATES, partial(_sighting, POD_TEMPLATES, None)),
             *(
                 watch(
@@ -83,6 +87,10 @@ class Watches:
     def failure(self) -> tuple[Resource, KubeError] | None:
         failures = ((informer.resource, informer.failure) for informer in self._all)
         return next(((resource, error) for resource, error in failures if error), None)
+
+    def any_request_refused(self) -> bool:
+        answers = (sighting.news for sighting in self._requests.values())
+        return any(isinstance(a, Answer) and a.progress <= Progress.OUT_OF_STOCK for a in answers)
 
     def count(self) -> int:
         return sum(len(informer.values()) for informer in self._all)
@@ -142,9 +150,11 @@ def _copy(kind: JobKind, obj: Obj) -> Sighting | None:
 
 
 def _pod(pod: Obj) -> Sighting | None:
+    trouble = found.reason if (found := trouble_of(pod)) else None
     if names.COPY_LABEL in labels_of(pod):
-        return _copy(Pod(), pod)
-    return _sighting(PODS, None, pod) if is_live(pod) else None
+        copy = _copy(Pod(), pod)
+        return replace(copy, news=(copy.news, trouble)) if copy and trouble else copy
+    return _sighting(PODS, trouble, pod) if is_live(pod) else None
 
 
 def _users(resource: Resource, installation: str, obj: Obj) -> list[Stray] | None:

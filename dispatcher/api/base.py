@@ -101,6 +101,7 @@ class Metadata(Model):
     creation_timestamp: Time | None = None
     deletion_timestamp: Time | None = None
     labels: dict[str, str] = Field(default_factory=dict)
+    annotations: dict[str, str] | None = None
     finalizers: list[str] = Field(default_factory=list)
 
 

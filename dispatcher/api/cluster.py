@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from pydantic import Field
 
-from dispatcher.api.base import ApiObject, Column, Conditions, Model, Name, Time, rule
+from dispatcher.api.base import ApiObject, Cause, Column, Conditions, Model, Name, Time, rule
 from workers.registry import KUBECONFIG_KEY, WORKER_CLUSTERS
 
 
@@ -49,10 +49,20 @@ class WorkerClusterSpec(Model):
     drill: StagedFault | None = None
 
 
+class PoolStatus(Model):
+    """A node pool, by the autoscaler's status ConfigMap."""
+
+    name: str
+    max_size: int
+    obstacle: Cause | None = None
+    """Why it cannot grow just now."""
+
+
 class WorkerClusterStatus(Model):
     version: str | None = None
     topology_schedulers: list[str] | None = None
     """The schedulers there that read topology annotations themselves."""
+    pools: list[PoolStatus] | None = None
     unreachable_seconds: int = 0
     """For how long probes have been seen to fail. Roadstead's own outages do not count."""
     conditions: Conditions = Field(default_factory=list)

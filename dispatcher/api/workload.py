@@ -25,6 +25,7 @@ from workers.contract import Verb
 
 MAX_POD_SETS = 32
 MAX_JOB_NAME = 200
+MAX_STEPS = 160
 
 
 class JobRef(Model):
@@ -195,6 +196,8 @@ class Lane(Model):
 
     name: str
     state: LaneState = LaneState.REQUESTED
+    reason: str | None = None
+    """A stable code, where the state does not say it all."""
     message: str = ""
     order: Verb | None = None
     """The last order recorded for the cluster; unset once it was confirmed clean."""
@@ -259,6 +262,8 @@ class WorkloadStatus(Model):
     requeue_at: Time | None = None
     """When the job rejoins the queue; from then on its age counts from here."""
     result: Result | None = None
+    steps: list[str] | None = None
+    """What `roadstead trace` draws: act|attempt|cluster|serial|start|end|outcome|reason."""
     conditions: Conditions = Field(default_factory=list)
 
     def lane(self, cluster: str | None) -> Lane | None:

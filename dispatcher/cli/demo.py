@@ -10,11 +10,13 @@ from cluster_adapters.sandbox.cluster import Cluster
 from cluster_adapters.sandbox.waiting import wait_until
 from dispatcher.admin import submit
 from dispatcher.admin.apply import apply
+from dispatcher.admin.jobs import find_job
 from dispatcher.admin.manifests import Manifest
 from dispatcher.cli.listings import print_clusters
 from dispatcher.cli.live import follow
 from dispatcher.cli.options import Format
 from dispatcher.cli.output import print_table, say, state
+from dispatcher.cli.waterfall import print_waterfall
 from dispatcher.local import samples
 from dispatcher.local.deployment import SIMULATION_NOTICE, throwaway_deployment
 
@@ -55,6 +57,9 @@ def run_demo() -> None:
         for worker in workers:
             wait_until(partial(_is_swept, worker), f"{worker.name} to be swept")
         print_table(("CLUSTER", "REQUESTS", "TEMPLATES", "JOBS", "PODS"), map(_count_row, workers))
+
+        _heading("Its trace, as `roadstead trace train` draws it")
+        print_waterfall(find_job(manager, *key_of(job)).require_workload())
     say(f"\nDone in {time.monotonic() - began:.0f}s. `roadstead sandbox up` starts one that stays.")
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from cluster_adapters.errors import ExplainedError
-from dispatcher.cli.commands import clusters, drills, jobs, local, logs, services, setup
+from dispatcher.cli.commands import clusters, drills, insight, jobs, local, logs, services, setup
 from dispatcher.cli.options import TARGET
 
 _GLOBAL_OPTIONS = ("--kubeconfig", "--context")
@@ -20,7 +20,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for group in (local.app, setup.app, jobs.app, logs.app, drills.app, services.app):
+for group in (local.app, setup.app, jobs.app, insight.app, logs.app, drills.app, services.app):
     app.add_typer(group)
 app.add_typer(clusters.app, name="cluster")
 

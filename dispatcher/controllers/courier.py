@@ -43,6 +43,10 @@ class _Delivery:
         return self.sent_at + doubling(_FIRST_REPEAT, _LONGEST_REPEAT, self.tries)
 
 
+def _has_started(report: Report | None) -> bool:
+    return bool(report and report.copy_state and report.copy_state.started)
+
+
 class Courier:
     """Holds nothing that matters: a new epoch forgets it all, and the orders are sent again."""
 
@@ -90,7 +94,8 @@ class Courier:
                 before.since if same else now,
                 before.changed_at if unchanged else now,
             )
-            delivery.heard = Heard(report, since, changed_at)
+            started_at = before.started_at if _has_started(old) and _has_started(report) else now
+            delivery.heard = Heard(report, since, changed_at, started_at)
             return None if unchanged else delivery.workload
 
     def drop_if_unknown(self, cluster: str, key: str) -> None:

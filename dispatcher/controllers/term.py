@@ -17,6 +17,7 @@ from cluster_adapters.kube.informer import Informer
 from cluster_adapters.kube.objects import Key, Obj
 from cluster_adapters.kube.resources import JOBS, Resource
 from dispatcher.controllers.caches import Caches
+from dispatcher.controllers.telemetry import Telemetry
 from dispatcher.controllers.wiring import Controllers, Wakers
 from dispatcher.controllers.workqueue import Reconcile, WorkQueue
 from workers.bus import BusError, Epoch
@@ -44,7 +45,9 @@ class Term:
         installation: str,
         namespace: str,
         still_leading: Callable[[], bool],
+        telemetry: Telemetry,
     ) -> None:
+        self._telemetry = telemetry
         self._manager = manager
         self._bus = bus
         self._still_leading = still_leading
@@ -60,6 +63,7 @@ class Term:
             installation=installation,
             namespace=namespace,
             clock=time.time,
+            witnesses=[telemetry.witness],
         )
         self._thread = threading.Thread(target=self._run, name="reports", daemon=True)
         self._thread.start()
@@ -108,6 +112,7 @@ class Term:
                     return
         controllers = self.controllers
         controllers.begin()
+        self._telemetry.take_over(controllers.caches.workloads.values())
         for name, reconcile, threads in (
             ("workloads", controllers.workloads.reconcile, _WORKLOAD_THREADS),
             ("clusters", controllers.clusters.reconcile, 2),

@@ -1,7 +1,7 @@
 """One leader's controllers, and which change on the manager or the bus wakes which."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +17,7 @@ from dispatcher.controllers.caches import Caches
 from dispatcher.controllers.clusters import ClusterController
 from dispatcher.controllers.courier import Courier, OrderBus
 from dispatcher.controllers.queues import ALL_QUEUES, QueueController
-from dispatcher.controllers.workloads import WorkloadController
+from dispatcher.controllers.workloads import Witness, WorkloadController
 from dispatcher.core.facts import ClusterView
 from dispatcher.core.health import cluster_views
 from workers.bus import Epoch
@@ -44,6 +44,7 @@ class Controllers:
         installation: str,
         namespace: str,
         clock: Callable[[], float],
+        witnesses: Sequence[Witness] = (),
     ) -> None:
         self.caches = caches
         self.courier = Courier(bus)
@@ -53,7 +54,7 @@ class Controllers:
         self._lock = threading.RLock()
         self._admissions = Admissions(caches, wake.workload, lambda: wake.queues(ALL_QUEUES), clock)
         self.workloads = WorkloadController(
-            manager, caches, self._admissions, self.courier, installation, clock
+            manager, caches, self._admissions, self.courier, installation, clock, witnesses
         )
         self.clusters = ClusterController(manager, caches, self.courier, namespace, clock)
         self.queues = QueueController(manager, caches, self._admissions, clock)

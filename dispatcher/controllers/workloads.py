@@ -1,17 +1,15 @@
 """Reconciles one Workload: gather facts, decide, record, and only then give orders."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-
-import structlog
 
 from cluster_adapters import names
 from cluster_adapters.kinds.base import JobKind
 from cluster_adapters.kinds.registry import kind_for
 from cluster_adapters.kube.api import KubeApi
 from cluster_adapters.kube.objects import Key, Obj, is_deleting
-from dispatcher.api.workload import Workload
+from dispatcher.api.workload import Workload, WorkloadStatus
 from dispatcher.controllers.admissions import Admissions
 from dispatcher.controllers.caches import Caches
 from dispatcher.controllers.courier import Courier
@@ -20,9 +18,11 @@ from dispatcher.core import intake, orders, rehearsal, vetting
 from dispatcher.core.facts import Facts
 from dispatcher.core.lifecycle import Decision, decide, waits_in_queue
 from dispatcher.core.mirror import reflect
+from dispatcher.core.trace import new_lines
 from workers.contract import Order
 
-log = structlog.get_logger()
+Witness = Callable[[Workload, WorkloadStatus], None]
+"""Is shown a Workload as it was, and the status that has been recorded since. It may not wait."""
 
 _SOON = 1.0
 
@@ -52,7 +52,9 @@ class WorkloadController:
         courier: Courier,
         installation: str,
         clock: Callable[[], float],
+        witnesses: Sequence[Witness] = (),
     ) -> None:
+        self._witnesses = witnesses
         self._manager = manager
         self._caches = caches
         self._admissions = admissions
@@ -97,7 +99,7 @@ class WorkloadController:
         facts = rehearsal.as_staged(workload, self._facts(workload, kind, job))
         decision = decide(workload, facts)
         if decision.close and decision.patience > 0:
-            return self._close(workload)
+            return self._close(workload, decision.status)
         write_at = self._unwritten_status.due_at(workload.key, decision.patience, facts.now)
         if write_at <= facts.now and decision.patience > 0 and not self._admissions.open:
             # Whether it has to wait is not known before every job has had its turn.
@@ -138,16 +140,12 @@ class WorkloadController:
     def _record(self, workload: Workload, decision: Decision) -> Workload:
         body = workload.with_status(decision.status)
         recorded = self._jobs.remember(self._manager.replace(Workload.resource, body, "status"))
-        old, new = workload.status, recorded.status
-        if (old.phase, old.reason) != (new.phase, new.reason):
-            log.info(
-                str(new.phase),
-                job=f"{workload.key[0]}/{workload.spec.job_ref.name}",
-                attempt=new.attempt,
-                cluster=new.cluster_name,
-                reason=new.reason,
-            )
+        self._tell(workload, recorded.status)
         return recorded
+
+    def _tell(self, before: Workload, after: WorkloadStatus) -> None:
+        for witness in self._witnesses:
+            witness(before, after)
 
     def _give_orders(
         self, workload: Workload, kind: JobKind, job: Obj | None, facts: Facts
@@ -177,9 +175,14 @@ class WorkloadController:
         self._jobs.write_status(kind, job, reflection.status)
         return math.inf
 
-    def _close(self, workload: Workload) -> float:
+    def _close(self, workload: Workload, last: WorkloadStatus) -> float:
         others = [name for name in workload.metadata.finalizers if name != names.FINALIZER]
-        self._jobs.patch_workload(workload, {"finalizers": others}, {})
+        metadata: Obj = {"finalizers": others}
+        if lines := new_lines(workload.status, last):
+            # This write cannot change the status, and they are not worth one that does.
+            metadata["annotations"] = {names.LAST_STEPS_ANNOTATION: "\n".join(lines)}
+        self._jobs.patch_workload(workload, metadata, {})
+        self._tell(workload, last)
         return math.inf
 
     def _forget(self, key: Key) -> bool:

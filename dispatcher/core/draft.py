@@ -5,7 +5,7 @@ import math
 from dispatcher.api.base import Cause
 from dispatcher.api.dispatch import Dispatch
 from dispatcher.api.workload import Lane, LaneState, Phase, Workload
-from dispatcher.core import phases
+from dispatcher.core import phases, timeline
 from dispatcher.core.facts import ClusterView, Facts, Heard
 from workers.contract import Finding, Verb
 
@@ -57,8 +57,12 @@ class Draft:
         self.patience = min(self.patience, seconds)
 
     def move(self, phase: Phase, cause: Cause) -> None:
+        self.note_steps()
         phases.move(self.status, phase, _bounded(cause), self.now)
         self.write_within(0)
+
+    def note_steps(self) -> None:
+        timeline.bring_up_to_date(self.status, self.facts, self.workload.spec.submitted_at)
 
     def explain(self, cause: Cause, within: float = 1.0) -> None:
         cause = _bounded(cause)
@@ -66,9 +70,11 @@ class Draft:
             self.status.reason, self.status.message = cause.reason, cause.message
             self.write_within(within)
 
-    def show(self, lane: Lane, state: LaneState, message: str = "", within: float = 2.0) -> None:
-        if (lane.state, lane.message) != (state, message):
-            lane.state, lane.message = state, message
+    def show(
+        self, lane: Lane, state: LaneState, message: str = "", within: float = 2.0, reason: str = ""
+    ) -> None:
+        if (lane.state, lane.message, lane.reason or "") != (state, message, reason):
+            lane.state, lane.message, lane.reason = state, message, reason or None
             self.write_within(within)
 
     def order(self, lane: Lane, verb: Verb) -> None:

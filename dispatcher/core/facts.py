@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from dispatcher.api.base import Cause
-from dispatcher.api.cluster import StagedFault
+from dispatcher.api.cluster import PoolStatus, StagedFault
 from dispatcher.api.dispatch import Dispatch
 from dispatcher.api.workload import Admission, Preemption, Preemptor
 from workers.contract import Report
@@ -26,6 +26,9 @@ class ClusterView:
     fenced: bool = False
     drill: StagedFault | None = None
     topology_schedulers: tuple[str, ...] = ()
+    pools: tuple[PoolStatus, ...] = ()
+    obstacle_reason: str = ""
+    """The code for `obstacle`."""
     cut_off: bool = False
     """A drill keeps this Workload's orders from it."""
 
@@ -42,6 +45,8 @@ class Heard:
     """When this finding was first heard for this revision."""
     changed_at: float = 0.0
     """When the report last said anything new."""
+    started_at: float = 0.0
+    """When the copy was first heard to have started."""
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from dispatcher.api.base import Cause, with_condition
-from dispatcher.api.cluster import WorkerCluster, WorkerClusterStatus
+from dispatcher.api.cluster import PoolStatus, WorkerCluster, WorkerClusterStatus
 from dispatcher.core.facts import ClusterView
+from dispatcher.core.stock import pool_statuses
 from workers.contract import Health, Probe
 
 READY = "Ready"
@@ -35,6 +36,7 @@ class Vitals:
     version: str | None = None
     objects: int | None = None
     topology_schedulers: list[str] | None = None
+    pools: list[PoolStatus] | None = None
 
     @classmethod
     def recorded(cls, status: WorkerClusterStatus, now: float) -> "Vitals":
@@ -43,6 +45,7 @@ class Vitals:
             down_for=status.unreachable_seconds,
             version=status.version,
             topology_schedulers=status.topology_schedulers,
+            pools=status.pools,
         )
         for condition in status.conditions:
             if condition.type == READY and condition.status != "Unknown":
@@ -71,8 +74,11 @@ def after_probe(vitals: Vitals, probe: Probe, now: float) -> Vitals:
         down_for = 0.0 if in_contact >= _PROBES_TO_CHANGE else vitals.down_for
     version = probe.server_version or vitals.version
     schedulers = (probe.topology_schedulers or None) if passed else vitals.topology_schedulers
+    pools = vitals.pools
+    if probe.pools is not None:
+        pools = pool_statuses(probe.pools, pools or ()) or None
     return Vitals(
-        now, ready, cause, down_for, contrary, in_contact, version, probe.objects, schedulers
+        now, ready, cause, down_for, contrary, in_contact, version, probe.objects, schedulers, pools
     )
 
 
@@ -91,6 +97,7 @@ def next_status(status: WorkerClusterStatus, vitals: Vitals, now: float) -> Work
     return WorkerClusterStatus(
         version=vitals.version,
         topology_schedulers=vitals.topology_schedulers,
+        pools=vitals.pools,
         unreachable_seconds=seconds,
         conditions=with_condition(status.conditions, READY, vitals.ready, vitals.cause, now),
     )
@@ -103,12 +110,13 @@ def cluster_views(clusters: Iterable[WorkerCluster]) -> dict[str, ClusterView]:
         spec, vitals = cluster.spec, Vitals.recorded(cluster.status, 0)
         first = first_by_uid.setdefault(spec.cluster_uid, cluster.name)
         closures = {
-            f"it is the same cluster as {first}": first != cluster.name,
-            "it is being removed": cluster.deleting,
-            "it is fenced": spec.fenced,
-            "it is being drained": spec.draining,
-            "it is cordoned": spec.cordoned,
+            ("DuplicateCluster", f"it is the same cluster as {first}"): first != cluster.name,
+            ("BeingRemoved", "it is being removed"): cluster.deleting,
+            ("Fenced", "it is fenced"): spec.fenced,
+            ("Draining", "it is being drained"): spec.draining,
+            ("Cordoned", "it is cordoned"): spec.cordoned,
         }
+        code, closed = next((why for why, holds in closures.items() if holds), ("", ""))
         views[cluster.name] = ClusterView(
             name=cluster.name,
             uid=spec.cluster_uid,
@@ -116,7 +124,9 @@ def cluster_views(clusters: Iterable[WorkerCluster]) -> dict[str, ClusterView]:
             ready=vitals.ready,
             trouble="" if vitals.ready else vitals.cause.message,
             down_for=vitals.down_for,
-            closed=next((why for why, holds in closures.items() if holds), ""),
+            closed=closed,
+            obstacle_reason=code or ("" if vitals.ready else vitals.cause.reason),
+            pools=tuple(cluster.status.pools or ()),
             draining=spec.draining or cluster.deleting,
             removing=cluster.deleting,
             fenced=spec.fenced,

@@ -42,6 +42,8 @@ def decide(workload: Workload, facts: Facts) -> Decision:
 
     clean = all(lane.order is None for lane in draft.status.clusters)
     close = workload.status.result is not None and clean and facts.job_shows_result
+    if close or (draft.patience < math.inf and draft.status != workload.status):
+        draft.note_steps()
     patience = math.inf if draft.status == workload.status else draft.patience
     return Decision(draft.status, patience, draft.wake_at, draft.deactivate, close)
 

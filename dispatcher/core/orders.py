@@ -96,6 +96,7 @@ def build_order(
         copy_uid=lane.copy_uid,
         keep_result=wants_result(workload.status, lane),
         lease_until=lane.lease.expires_at if lane.lease else None,
+        traced=directive.revision == lane.revision,
         resize=_resize(workload.status, lane),
         companions=[_companion(each, source, directive.verb) for each in lane.companions or []],
     )

@@ -11,7 +11,7 @@ from dispatcher.core.lifecycle import waits_in_queue
 from dispatcher.core.standing import rank_of
 
 # A job with any other reason is kept out of the line by something that waiting will not cure.
-_IN_LINE = ("", "Released", "WaitingForQuota", "WaitingForPreemption", "QueueStopped", "NoClusters")
+IN_LINE = ("", "Released", "WaitingForQuota", "WaitingForPreemption", "QueueStopped", "NoClusters")
 
 
 class Position(NamedTuple):
@@ -32,7 +32,7 @@ def positions(
     for workload in workloads:
         status, door = workload.status, (workload.metadata.namespace, workload.spec.queue_name)
         just_evicted = status.last_eviction and status.reason == status.last_eviction.reason
-        waits = waits_in_queue(workload, now) and (status.reason in _IN_LINE or just_evicted)
+        waits = waits_in_queue(workload, now) and (status.reason in IN_LINE or just_evicted)
         if waits and door in local_queues:
             target = local_queues[door].spec.target
             queue = global_queues[target].spec if target in global_queues else unknown

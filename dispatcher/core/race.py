@@ -3,8 +3,9 @@
 from cluster_adapters.backoff import doubling
 from cluster_adapters.duration import format_duration
 from dispatcher.api.base import Cause
+from dispatcher.api.dispatch import Dispatch
 from dispatcher.api.workload import Lane, LaneState, Lease, Phase
-from dispatcher.core import failover
+from dispatcher.core import failover, stock
 from dispatcher.core.draft import Draft
 from dispatcher.core.eviction import evict, leave, reason_to_stop
 from dispatcher.core.facts import ClusterView, Grant, permitted
@@ -72,13 +73,15 @@ def _update_lanes(draft: Draft, clusters: list[ClusterView]) -> list[Lane]:
     for lane in status.clusters:
         if lane.order in _ASKING and lane.name not in names:
             draft.withdraw(lane)
-            draft.show(lane, LaneState.SAT_OUT, "the job may no longer run there")
+            draft.show(
+                lane, LaneState.SAT_OUT, "the job may no longer run there", reason="NotPermitted"
+            )
     lanes = []
     for cluster in clusters:
         lane = status.lane(cluster.name) or _new_lane(draft, cluster.name)
         if lane.order is None and lane.attempt != status.attempt:
             lane.attempt, lane.failures, lane.retry_at = status.attempt, 0, None
-            lane.state, lane.message = LaneState.REQUESTED, ""
+            lane.state, lane.message, lane.reason = LaneState.REQUESTED, "", None
         if lane.attempt == status.attempt:
             _update_lane(draft, lane, cluster)
             lanes.append(lane)
@@ -95,10 +98,10 @@ def _update_lane(draft: Draft, lane: Lane, cluster: ClusterView) -> None:
         return
     if cluster.closed:
         draft.withdraw(lane)
-        draft.show(lane, LaneState.SAT_OUT, cluster.closed)
+        draft.show(lane, LaneState.SAT_OUT, cluster.closed, reason=cluster.obstacle_reason)
     elif cluster.obstacle:
         state = LaneState.UNREACHABLE if cluster.down_for else LaneState.SAT_OUT
-        draft.show(lane, state, cluster.obstacle)
+        draft.show(lane, state, cluster.obstacle, reason=cluster.obstacle_reason)
     elif lane.order is None and draft.due(lane.retry_at or 0):
         lane.serial, lane.retry_at = lane.serial + 1, None
         lane.pod_sets = len(draft.workload.spec.pod_sets)
@@ -120,7 +123,7 @@ def _follow_report(draft: Draft, lane: Lane, report: Report) -> None:
         case Finding.BLOCKED if preparing:
             _retry(draft, lane, report)
         case Finding.BLOCKED:
-            draft.show(lane, LaneState.SAT_OUT, report.message)
+            draft.show(lane, LaneState.SAT_OUT, report.message, reason=report.reason)
         case Finding.ERROR:
             draft.show(lane, LaneState.UNREACHABLE, report.message)
         case Finding.PROVISIONED | Finding.PREPARED:
@@ -128,7 +131,7 @@ def _follow_report(draft: Draft, lane: Lane, report: Report) -> None:
         case _ if preparing:
             draft.order(lane, Verb.PROVISION)
         case Finding.OUT_OF_STOCK:
-            draft.show(lane, LaneState.OUT_OF_STOCK, report.message)
+            _show_refusal(draft, lane, report.message)
         case Finding.ACCEPTED:
             draft.show(lane, LaneState.PROVISIONING, within=_ROUTINE_NEWS)
         case _:
@@ -137,6 +140,17 @@ def _follow_report(draft: Draft, lane: Lane, report: Report) -> None:
                 draft.show(lane, LaneState.NO_AUTOSCALER, _NO_AUTOSCALER)
             else:
                 draft.show(lane, LaneState.REQUESTED)
+
+
+def _show_refusal(draft: Draft, lane: Lane, said: str) -> None:
+    cluster, named = (
+        draft.cluster(lane),
+        stock.pools_named(draft.workload.spec, draft.status.admission),
+    )
+    cause = stock.diagnose(lane, cluster.pools if cluster else (), named, said)
+    # The autoscaler's wording varies from retry to retry.
+    if (lane.state, lane.reason) != (LaneState.OUT_OF_STOCK, cause.reason):
+        draft.show(lane, LaneState.OUT_OF_STOCK, cause.message, reason=cause.reason)
 
 
 def _retry(draft: Draft, lane: Lane, report: Report) -> None:
@@ -148,7 +162,7 @@ def _retry(draft: Draft, lane: Lane, report: Report) -> None:
     if report.reason in _STOCK_OUT_REASONS:
         raced_for = draft.now - (draft.status.raced_at or draft.now)
         lane.retry_at = draft.now + min(max(base, raced_for), most)
-        draft.show(lane, LaneState.OUT_OF_STOCK, message)
+        _show_refusal(draft, lane, message)
         return
     lane.failures += 1
     if lane.failures > strategy.backoff_limit_count:
@@ -197,16 +211,16 @@ def _commit(draft: Draft, winner: Lane) -> None:
 
 def _deadline(draft: Draft, lanes: list[Lane]) -> float:
     """Not before the clusters could be heard, and not while a copy is just being prepared."""
-    timeout = (draft.status.raced_at or 0) + _timeout(draft, lanes)
+    timeout = (draft.status.raced_at or 0) + timeout_of(draft.dispatch, lanes)
     preparing = any(lane.order is Verb.PREPARE for lane in lanes)
     unheard = any(lane.order in _ASKING and not draft.heard(lane) for lane in lanes)
     earliest = draft.facts.listening_since + _WORKER_PATIENCE if unheard else 0
     return max(timeout, earliest) + (_PREPARE_PATIENCE if preparing else 0)
 
 
-def _timeout(draft: Draft, lanes: list[Lane]) -> float:
+def timeout_of(dispatch: Dispatch, lanes: list[Lane]) -> float:
     """A race that every cluster sits out keeps the quota from others for no gain."""
-    timeout = draft.dispatch.provisioning.timeout
+    timeout = dispatch.provisioning.timeout
     empty = {lane.state for lane in lanes} == {LaneState.SAT_OUT}
     return min(timeout, _EMPTY_RACE_PATIENCE) if empty else timeout
 
@@ -214,7 +228,7 @@ def _timeout(draft: Draft, lanes: list[Lane]) -> float:
 def _time_out(draft: Draft, lanes: list[Lane]) -> None:
     unanswered = bool(lanes) and all(lane.state is LaneState.NO_AUTOSCALER for lane in lanes)
     _note_stock_out(draft, lanes)
-    timeout = format_duration(_timeout(draft, lanes))
+    timeout = format_duration(timeout_of(draft.dispatch, lanes))
     message = f"No cluster provisioned within {timeout}. {_standings(lanes)}".strip()
     evict(
         draft,

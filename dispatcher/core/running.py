@@ -2,7 +2,7 @@
 
 from cluster_adapters.duration import format_duration
 from dispatcher.api.base import Cause
-from dispatcher.api.workload import Lane, Phase
+from dispatcher.api.workload import Lane, LaneState, Phase
 from dispatcher.core import failover, resizing
 from dispatcher.core.draft import Draft
 from dispatcher.core.eviction import evict, reason_to_stop
@@ -11,6 +11,7 @@ from workers.contract import Finding, Verb
 
 # Pods come and go all the time; only a lasting gap is worth a write.
 _UNREADY_NEWS = 30.0
+_TROUBLE_NEWS = 5.0
 
 
 def follow_copy(draft: Draft) -> None:
@@ -60,6 +61,7 @@ def _running_on(lane: Lane) -> Cause:
 
 def _pods_are_ready(draft: Draft, lane: Lane) -> None:
     status = draft.status
+    draft.show(lane, LaneState.WON)
     if status.pods_ready_deadline is not None:
         status.pods_ready_deadline = status.pods_done = None
         draft.write_within(1.0)
@@ -74,8 +76,11 @@ def _note_running(draft: Draft, lane: Lane) -> None:
 
 def _await_pods(draft: Draft, lane: Lane, heard: Heard) -> None:
     status, timeout = draft.status, draft.dispatch.pods_ready_timeout
-    detail = f" ({heard.report.message})" if heard.report.message else ""
-    within = min(_UNREADY_NEWS, timeout / 4)
+    within, trouble = min(_UNREADY_NEWS, timeout / 4), heard.report.reason
+    # A scheduler's or kubelet's wording varies from try to try.
+    if trouble != (lane.reason or ""):
+        draft.show(lane, LaneState.WON, heard.report.message, min(within, _TROUBLE_NEWS), trouble)
+    detail = f" ({lane.message})" if lane.message else ""
     copy = heard.report.copy_state
     done = copy.done if copy else 0
     if copy and copy.all_have_run:

@@ -67,7 +67,7 @@ class ApiServer(Machine):
     def create(self, resource, obj):
         if key_of(obj) in self.stored(resource):
             raise api_error(409, "it exists already")
-        obj = clone(obj)
+        obj = {"kind": resource.kind} | clone(obj)
         obj["metadata"] |= {
             "uid": self.world.new_uid(),
             "creationTimestamp": format_time(self.wall_clock()),

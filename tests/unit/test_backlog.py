@@ -7,7 +7,7 @@ from workers.bus import BusDownError
 def test_a_full_backlog_returns_at_once_and_its_holder_does_the_work_once():
     handled, entered, go_on = [], threading.Event(), threading.Event()
 
-    def handle(key):
+    def handle(key, _):
         entered.set()
         go_on.wait(10)
         handled.append(key)
@@ -27,7 +27,7 @@ def test_a_full_backlog_returns_at_once_and_its_holder_does_the_work_once():
 def test_a_key_is_kept_while_redis_is_away_but_not_when_it_is_bad():
     failures, handled = {"kept": [BusDownError()], "bad": [ValueError()]}, []
 
-    def handle(key):
+    def handle(key, _):
         if failures[key]:
             raise failures[key].pop()
         handled.append(key)

@@ -1,0 +1,70 @@
+"""Reads what an explanation needs. Whatever the user may not read is left out of it."""
+
+import contextlib
+import time
+from typing import TypeVar
+
+from cluster_adapters.kube.errors import ForbiddenError
+from cluster_adapters.kube.objects import key_of
+from dispatcher.admin.jobs import NamedJob
+from dispatcher.admin.manager import Manager
+from dispatcher.admin.snapshot import Snapshot
+from dispatcher.api.base import ApiObject
+from dispatcher.api.explanation import Explanation
+from dispatcher.api.queues import LocalQueue
+from dispatcher.api.workload import Phase, Workload
+from dispatcher.core.health import cluster_views
+from dispatcher.core.remedies import remedy_for
+from dispatcher.core.why import explain
+from dispatcher.core.why_queued import Surroundings, queue_standing
+
+A = TypeVar("A", bound=ApiObject)
+
+
+def explain_job(manager: Manager, found: NamedJob) -> Explanation:
+    now, outage, workload = time.time(), None, found.workload
+    with contextlib.suppress(ForbiddenError):
+        outage = manager.service_problem(now)
+    if workload is None:
+        return _without_workload(found, outage)
+    namespace = workload.metadata.namespace
+    snapshot = Snapshot(manager.client, namespace)
+    explanation = explain(workload, cluster_views(snapshot.clusters.values()), now, outage)
+    if workload.status.phase is Phase.PENDING:
+        workloads, sees_all = _widest(manager, Workload, namespace)
+        doors, sees_all_doors = _widest(manager, LocalQueue, namespace)
+        around = Surroundings(
+            snapshot.queue_facts(namespace, workload.spec.queue_name),
+            workloads,
+            sees_all and sees_all_doors,
+            {door.key: door for door in doors},
+            snapshot.settled.queues,
+        )
+        explanation.queue = queue_standing(workload, around, now)
+    return explanation
+
+
+def _widest(manager: Manager, api_type: type[A], namespace: str) -> tuple[list[A], bool]:
+    for scope in ("", namespace):
+        with contextlib.suppress(ForbiddenError):
+            return manager.read_all(api_type, scope), not scope
+    return [], False
+
+
+def _without_workload(found: NamedJob, outage: str | None) -> Explanation:
+    namespace, name = key_of(found.job)
+    phase, code = Phase.PENDING, "NoDispatcher" if outage else "NotQueuedYet"
+    message = outage or "It has no Workload yet. Check that its label names a LocalQueue."
+    if outcome := found.kind.read(found.job).outcome:
+        phase = Phase.SUCCEEDED if outcome.succeeded else Phase.FAILED
+        code = "Cancelled" if outcome.reason == "Cancelled" else phase.value
+        message = outcome.message or f"It is over ({outcome.reason})."
+    return Explanation(
+        code=code,
+        message=message,
+        remedy=remedy_for(code, name, None),
+        namespace=namespace,
+        name=name,
+        kind=found.kind.resource.kind,
+        phase=phase,
+    )

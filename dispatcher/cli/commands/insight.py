@@ -1,0 +1,41 @@
+"""Commands that say what has become of a job."""
+
+import typer
+
+from dispatcher.cli.options import TARGET, Format, JobName, Namespace, Output
+
+app = typer.Typer()
+
+
+@app.command()
+def why(name: JobName, namespace: Namespace = None, output: Output = Format.TABLE) -> None:
+    """Say what a job waits for, and what to do about it."""
+    from dispatcher.admin.jobs import find_job
+    from dispatcher.admin.why import explain_job
+    from dispatcher.cli.output import print_json
+    from dispatcher.cli.why import print_explanation
+
+    manager = TARGET.connect()
+    found = find_job(manager, namespace or manager.client.config.namespace, name)
+    explanation = explain_job(manager, found)
+    if output is Format.JSON:
+        print_json(explanation.to_json())
+    else:
+        print_explanation(explanation)
+
+
+@app.command()
+def trace(name: JobName, namespace: Namespace = None, output: Output = Format.TABLE) -> None:
+    """Draw a job's way through the queue, the race and its run."""
+    from dispatcher.admin.jobs import find_job
+    from dispatcher.cli.output import print_json
+    from dispatcher.cli.waterfall import print_waterfall
+    from dispatcher.core.trace import trace_json
+
+    manager = TARGET.connect()
+    found = find_job(manager, namespace or manager.client.config.namespace, name)
+    workload = found.require_workload()
+    if output is Format.JSON:
+        print_json(trace_json(workload))
+    else:
+        print_waterfall(workload)

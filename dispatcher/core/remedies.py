@@ -1,0 +1,128 @@
+"""Every code that `roadstead why` gives, with what to do. The codes never change their meaning."""
+
+_WAIT = "Nothing: it queues again by itself."
+_NEW_CREDENTIALS = "Give it a working kubeconfig with `roadstead cluster add {cluster}`."
+_CHECK = "Run `roadstead cluster check {cluster}`."
+_UNCORDON = "If it should take jobs, run `roadstead cluster uncordon {cluster}`."
+_BRING = "Create it on {cluster}, or submit it with the job as a companion."
+_RELEASE = "Run `roadstead release {job}` when it should go on."
+_RESUBMIT = "Fix the manifest, delete the job and submit it again."
+_FENCE = "Bring {cluster} back. If it is gone for good, run `roadstead cluster fence {cluster}`."
+
+IN_THE_QUEUE = {
+    "NoDispatcher": "Run `roadstead doctor`.",
+    "NotQueuedYet": "Wait a moment. If it stays so, run `roadstead doctor`.",
+    "WaitingForQuota": "Wait for the jobs that hold it, raise this job's priority, or the quota.",
+    "WaitingForPreemption": "Nothing: it starts to race when its victims have stopped.",
+    "ExceedsQuota": "Ask for less, or raise the quota.",
+    "UnknownQueue": "Create the queue, or label the job with one from `roadstead get queues`.",
+    "UnknownFlavor": "Create the ResourceFlavor, or take it out of the GlobalQueue.",
+    "UnknownPriorityClass": "Create the WorkloadPriorityClass, or change the job's label.",
+    "NamespaceNotAllowed": "Label the namespace, or widen the GlobalQueue's namespaceSelector.",
+    "ResourceNotCovered": "Add the resource to the GlobalQueue, or drop the request.",
+    "NoMatchingFlavor": "Change the job's nodeSelector or tolerations, or add a flavor.",
+    "QueueStopped": "Set the queue's stopPolicy to None.",
+    "InvalidQueue": "Fix the GlobalQueue. `roadstead get queues` shows its fault.",
+    "InvalidCohort": "Fix the Cohort. `roadstead get queues` shows its fault.",
+    "CohortCycle": "Remove one parentName of the cycle.",
+    "NoClusters": "See `roadstead cluster list`, and the queue's dispatch settings.",
+}
+
+HELD = {
+    "Deactivated": _RELEASE,
+    "TooManyFailedStarts": "Fix the last failure, then run `roadstead release {job}`.",
+    "MaximumExecutionTimeExceeded": _RELEASE,
+    "NotManaged": "Delete the job, and create it again with `roadstead submit`.",
+    "OperatorOnManager": "Remove the operator from the manager, then submit the job again.",
+    "InvalidJob": _RESUBMIT,
+    "IncompleteGroup": "Create the missing pods, or correct the group's total count.",
+}
+
+IN_THE_RACE = {
+    "Provisioning": "Nothing, while a cluster is still provisioning. Otherwise see each cluster.",
+    "Requested": "",
+    "Provisioned": "",
+    "OutOfStock": "Wait for Azure, or add another region, zone or VM size.",
+    "CloudQuotaExceeded": "Ask Azure for more quota for this VM family in that region.",
+    "PoolAtMaximum": "Wait for the pool's jobs to end, or raise its --max-count.",
+    "ScaleUpFailed": "Look the error up in the activity log of the node resource group.",
+    "NoCapacity": "Check the pool's maximum and VM size, and Azure's quota. With an agentpool "
+    "label on the flavor, the pool's own state is shown here.",
+    "NoAutoscaler": "Turn on the cluster autoscaler, with provisioning requests enabled.",
+    "Retrying": "Nothing: it asks again by itself.",
+    "RequestFailed": "Read the autoscaler's message. The next attempt asks {cluster} again.",
+    "MissingCRD": "Install the CRD on {cluster}.",
+    "MissingNamespace": "Create the namespace on {cluster}.",
+    "MissingSecret": _BRING,
+    "MissingConfigMap": _BRING,
+    "MissingService": "Create the Service on the manager, or take it off the job's companions.",
+    "MissingServiceAccount": "Create the service account on {cluster}.",
+    "MissingPersistentVolumeClaim": "Create the claim on {cluster}.",
+    "MissingAdapter": "Install the kind's package beside `roadstead worker`.",
+    "SecretRefused": "Create the Secret on {cluster} yourself.",
+    "SecretUnreadable": "Let the workers read Secrets of this namespace on the manager.",
+    "NameInUse": "Rename the job, or delete the other object on {cluster}.",
+    "Refused": "Change what {cluster}'s admission objects to, in the job or on the cluster.",
+    "NotPermitted": "See the queue's dispatch settings and the job's list of clusters.",
+    "Cordoned": _UNCORDON,
+    "Draining": _UNCORDON,
+    "Fenced": _UNCORDON,
+    "BeingRemoved": "",
+    "DuplicateCluster": "Remove it with `roadstead cluster remove {cluster}`.",
+    "Unreachable": _CHECK,
+    "Unauthorized": _NEW_CREDENTIALS,
+    "BadKubeconfig": _NEW_CREDENTIALS,
+    "WrongCluster": _NEW_CREDENTIALS,
+    "MissingRights": _CHECK,
+    "WatchStalled": "Check the proxies between the workers and {cluster}.",
+    "NoWorker": "Start `roadstead worker`, or run `roadstead doctor`.",
+    "Won": "",
+    "Lost": "",
+    "Withdrawn": "",
+    "Stranded": _FENCE,
+}
+
+AFTER_THE_START = {
+    "Starting": "",
+    "WaitingForPods": "Nodes may be booting, or images being pulled. If no pod exists, read the "
+    "job's events on {cluster}.",
+    "PodsUnschedulable": "Nodes may still be booting. Otherwise compare the pods with the pool.",
+    "ImagePullFailed": "Check the image's name, and that {cluster} may pull it.",
+    "ContainerCannotStart": "Check the container's command, and the Secrets and keys it names.",
+    "ContainerCrashing": "Read `roadstead logs {job}`.",
+    "PodsReady": "",
+    "Growing": "",
+    "GrowthWaiting": "Wait for quota, or lower the job's parallelism.",
+    "GrowthRefused": "Wait for the next try, or lower the job's parallelism.",
+    "ClusterUnreachable": _CHECK,
+    "WaitingForLease": "Nothing: it moves when its lease has run out.",
+    "WaitingForCluster": _FENCE,
+    "ClusterReturned": "",
+}
+
+BETWEEN_ATTEMPTS = {
+    "Preempted": "Nothing: it queues again. A higher priority makes this rarer.",
+    "ProvisioningTimeout": "See each cluster's answer, or raise dispatch.provisioning.timeout.",
+    "ProvisioningFailed": "See each cluster's answer.",
+    "PodsReadyTimeout": "Fix what held the pods up, or raise dispatch.podsReadyTimeout.",
+    "CopyLost": "Find out who deletes jobs on the worker cluster. It queues again by itself.",
+    "ClusterLost": _WAIT,
+    "ClusterFenced": _WAIT,
+    "ClusterRemoved": _WAIT,
+    "ClusterDrained": _WAIT,
+    "LeaseExpired": _WAIT,
+    "JobChanged": _WAIT,
+    "QuotaConflict": _WAIT,
+}
+
+AT_THE_END = {
+    "Succeeded": "",
+    "Failed": "Read `roadstead logs {job}` while its copy is kept.",
+    "Cancelled": "",
+}
+
+REMEDIES = IN_THE_QUEUE | HELD | IN_THE_RACE | AFTER_THE_START | BETWEEN_ATTEMPTS | AT_THE_END
+
+
+def remedy_for(code: str, job: str, cluster: str | None) -> str:
+    return REMEDIES.get(code, "").format(job=job, cluster=cluster or "that cluster")

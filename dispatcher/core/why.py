@@ -1,0 +1,123 @@
+"""Why a job is where it is, from its record."""
+
+from collections.abc import Iterator, Mapping
+
+from dispatcher.api.explanation import ClusterDiagnosis, Deadline, Explanation
+from dispatcher.api.workload import Lane, LaneState, Phase, Workload, WorkloadStatus
+from dispatcher.core import race, stock
+from dispatcher.core.facts import ClusterView
+from dispatcher.core.phases import STARTED
+from dispatcher.core.remedies import remedy_for
+
+_PLAIN_WORDS = {
+    LaneState.REQUESTED: "asked; its autoscaler has yet to answer",
+    LaneState.PROVISIONING: "its autoscaler is adding nodes",
+    LaneState.PROVISIONED: "it has the capacity",
+    LaneState.WON: "it provisioned first",
+    LaneState.LOST: "another cluster was quicker",
+    LaneState.WITHDRAWN: "the job was withdrawn from it",
+}
+_CANNOT_TELL = (
+    "the autoscaler found no capacity. Its status does not tell whether that is a stock-out, the "
+    "pool's maximum or Azure's quota"
+)
+_UNANSWERED = ("", "Released")
+
+
+def explain(
+    workload: Workload, clusters: Mapping[str, ClusterView], now: float, outage: str | None = None
+) -> Explanation:
+    """`outage` says why nothing is dispatched, which outranks whatever is on record."""
+    status, job = workload.status, workload.spec.job_ref
+    code, message = _headline(status)
+    if outage and not status.result:
+        code, message = "NoDispatcher", f"{outage} On record: {message}"
+    deadlines = [each for each in _deadlines(workload, clusters, now) if each.at > now]
+    lanes = [lane for lane in status.clusters if lane.attempt == status.attempt or lane.order]
+    return Explanation(
+        code=code,
+        message=message,
+        remedy=remedy_for(code, job.name, status.cluster_name),
+        namespace=workload.metadata.namespace,
+        name=job.name,
+        kind=job.kind,
+        workload=workload.name,
+        phase=status.phase,
+        attempt=status.attempt,
+        cluster_name=status.cluster_name,
+        clusters=[_diagnosis(lane, job.name, status.phase is Phase.RACING) for lane in lanes],
+        next_deadline=min(deadlines, key=lambda each: each.at, default=None),
+        last_eviction=status.last_eviction,
+    )
+
+
+def _headline(status: WorkloadStatus) -> tuple[str, str]:
+    if status.result and status.reason != "Cancelled":
+        verb = "succeeded" if status.result.succeeded else "failed"
+        words = f"It {verb} on {status.cluster_name} ({status.reason}). {status.message}"
+        return status.phase.value, words.strip()
+    if status.phase is Phase.RACING:
+        return status.reason, f"It has its quota, and {_racers(status)}."
+    if status.phase is Phase.PENDING and status.reason in _UNANSWERED:
+        return "NotQueuedYet", "Its queue has yet to answer."
+    winner = status.lane(status.cluster_name)
+    if status.reason == "WaitingForPods" and winner and winner.reason:
+        return winner.reason, status.message
+    return status.reason, status.message
+
+
+def _racers(status: WorkloadStatus) -> str:
+    lanes = _racing_lanes(status)
+    hopeful = [lane.name for lane in lanes if lane.state in _PLAIN_WORDS]
+    if hopeful:
+        return f"waits for capacity from {', '.join(hopeful)}"
+    return "no cluster has capacity for it now" if lanes else "waits for a cluster to ask"
+
+
+def _racing_lanes(status: WorkloadStatus) -> list[Lane]:
+    return [lane for lane in status.clusters if lane.attempt == status.attempt]
+
+
+def _diagnosis(lane: Lane, job: str, racing: bool) -> ClusterDiagnosis:
+    code = lane.reason or ("RequestFailed" if lane.state is LaneState.FAILED else lane.state.value)
+    message = lane.message or _PLAIN_WORDS.get(lane.state, "")
+    if code == stock.UNEXPLAINED:
+        message = _CANNOT_TELL + (f". It said: {lane.message}" if lane.message else "")
+    # Once the race is over, nothing on a loser needs doing for this job.
+    matters = lane.state not in _PLAIN_WORDS and (racing or lane.state is LaneState.STRANDED)
+    remedy = remedy_for(code, job, lane.name) if matters else ""
+    return ClusterDiagnosis(
+        name=lane.name, state=lane.state, code=code, message=message, remedy=remedy
+    )
+
+
+def _deadlines(
+    workload: Workload, clusters: Mapping[str, ClusterView], now: float
+) -> Iterator[Deadline]:
+    status, dispatch = workload.status, workload.status.dispatch
+    if status.phase is Phase.PENDING and status.requeue_at:
+        yield Deadline(at=status.requeue_at, then="it rejoins the queue")
+    if dispatch and status.phase is Phase.RACING:
+        lanes = _racing_lanes(status)
+        ends_at = (status.raced_at or now) + race.timeout_of(dispatch, lanes)
+        yield Deadline(at=ends_at, then="the race times out, and it queues again")
+        for lane in lanes:
+            if lane.retry_at:
+                yield Deadline(at=lane.retry_at, then=f"{lane.name} is asked again")
+    if dispatch is None or status.phase not in STARTED:
+        return
+    started_at = status.started_at or now
+    unready_since = started_at if status.phase is Phase.ADMITTED else None
+    ready_by = status.pods_ready_deadline or (
+        unready_since and unready_since + dispatch.pods_ready_timeout
+    )
+    if ready_by:
+        yield Deadline(at=ready_by, then="it races again, unless its pods are ready")
+    if allowed := workload.spec.maximum_execution_time_seconds:
+        left = allowed - (status.accumulated_past_execution_time_seconds or 0)
+        yield Deadline(at=started_at + left, then="it reaches its maximum execution time")
+    if (cluster := clusters.get(status.cluster_name or "")) and cluster.down_for:
+        lost_at = now + dispatch.failover.lost_after - cluster.down_for
+        yield Deadline(at=lost_at, then=f"{cluster.name} counts as lost")
+    if status.growth and status.growth.deadline:
+        yield Deadline(at=status.growth.deadline, then="its growth is looked at again")
