@@ -20,7 +20,7 @@ from workers.observer import Observer
 from workers.otlp import Collector
 from workers.registry import WORKER_CLUSTERS, Registration
 from workers.settings import Settings
-from workers.spans import WORKER, continued, span_of, step_taken
+from workers.spans import DONE, WORKER, continued, span_of, with_step
 from workers.steps import trace_id
 from workers.worker_bus import WorkerBus
 
@@ -77,29 +77,24 @@ class ServedCluster:
         except ExplainedError as error:
             report = failure_report(assignment, str(error))
         if isinstance(order := assignment.instruction, Order):
-            report = self._with_step(order, assignment.previous, report, began, context)
+            previous = assignment.previous
+            report = with_step(report, order, self._name, previous, (began, time.time()))
+            if report.step != (previous.step if previous else None):
+                self._tell(order, report, context)
         self._bus.publish(self._name, assignment.epoch, report)
 
-    def _with_step(
-        self,
-        order: Order,
-        previous: Report | None,
-        report: Report,
-        began: float,
-        context: str | None,
-    ) -> Report:
-        step = step_taken(order, self._name, previous, report, (began, time.time()))
-        if step and self._collector.wanted:
-            self._collector.send(continued(span_of(order.key, step), context))
-        (log.warning if step and step.outcome != "done" else log.debug)(
-            str(order.verb),
+    def _tell(self, order: Order, report: Report, context: str | None) -> None:
+        assert report.step is not None
+        if self._collector.wanted:
+            self._collector.send(continued(span_of(order.key, report.step), context))
+        (log.debug if report.step.outcome == DONE else log.warning)(
+            str(report.step.act),
             workload=f"{order.owner.namespace}/{order.owner.workload_name}",
             cluster=self._name,
             trace_id=trace_id(order.key),
             finding=str(report.finding),
             detail=report.message,
         )
-        return report.model_copy(update={"step": step or (previous.step if previous else None)})
 
 
 class Fleet:

@@ -18,8 +18,8 @@ _FLUSH_SECONDS = 2.0
 class Collector:
     """Without an endpoint it does nothing, and the SDK is not even loaded."""
 
-    def __init__(self, service: str, environment: Mapping[str, str] = os.environ) -> None:
-        exporter = _exporter(environment)
+    def __init__(self, service: str) -> None:
+        exporter = _exporter(os.environ)
         self._pipeline = _Pipeline(service, exporter) if exporter else None
 
     @property
@@ -31,12 +31,12 @@ class Collector:
         if self._pipeline:
             self._pipeline.send(span)
 
-    def close(self) -> None:
+    def close(self, seconds: float = _FLUSH_SECONDS) -> None:
         if self._pipeline:
             # The SDK would go on retrying a dead collector for longer than a pod may take to stop.
             flush = threading.Thread(target=self._pipeline.batches.shutdown, daemon=True)
             flush.start()
-            flush.join(_FLUSH_SECONDS)
+            flush.join(seconds)
 
 
 class _Pipeline:

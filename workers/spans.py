@@ -6,6 +6,7 @@ from workers.contract import Finding, Order, Report, Verb
 from workers.steps import WORKER_PARENTS, Act, Step, span_id, trace_id
 
 TRACEPARENT = "traceparent"
+DONE = "done"
 DISPATCHER, WORKER = "roadstead-dispatcher", "roadstead-worker"
 
 _ACTS = {
@@ -63,21 +64,19 @@ def continued(span: Span, context: str | None) -> Span:
     return span
 
 
-def step_taken(
-    order: Order, cluster: str, previous: Report | None, report: Report, times: tuple[float, float]
-) -> Step | None:
-    """Looking again, and failing again in the same way, are not steps."""
+def with_step(
+    report: Report, order: Order, cluster: str, previous: Report | None, times: tuple[float, float]
+) -> Report:
+    """Looking again, and failing again, are not steps: such a report repeats the last one."""
     step, last = _step_for(order, cluster), previous.step if previous else None
-    if step is None:
-        return None
     setback = _SETBACKS.get(report.finding)
-    step = replace(step, start=times[0]).ended(
-        times[1], setback or "done", report.reason if setback else ""
+    same_task = step and last and (last.act, last.serial) == (step.act, step.serial)
+    if step is None or (same_task and last and (last.outcome == DONE or setback)):
+        return report.model_copy(update={"step": last})
+    ending = (setback, report.reason) if setback else (DONE, "")
+    return report.model_copy(
+        update={"step": replace(step, start=times[0]).ended(times[1], *ending)}
     )
-    if last and (last.act, last.serial) == (step.act, step.serial):
-        repeated = last.outcome == "done" or setback is not None
-        return None if repeated else step
-    return step
 
 
 def _step_for(order: Order, cluster: str) -> Step | None:

@@ -4,10 +4,12 @@ So every process, and every later leader, gives a span the same id and the same 
 """
 
 import hashlib
+import re
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
 _SEPARATOR = "|"
+_UNFIT = re.compile(r"[|\s]")
 _MAX_WORD = 64
 _FIELDS = 8
 
@@ -72,7 +74,7 @@ class Step:
     def line(self) -> str:
         """As a Workload records it. An API server handles a string far faster than an object."""
         end = "" if self.end is None else f"{self.end:.3f}"
-        words = (word.replace(_SEPARATOR, " ")[:_MAX_WORD] for word in (self.outcome, self.reason))
+        words = (_UNFIT.sub(" ", word[:_MAX_WORD]) for word in (self.outcome, self.reason))
         fields = (self.act, self.attempt, self.cluster, self.serial, f"{self.start:.3f}", end)
         return _SEPARATOR.join(map(str, (*fields, *words)))
 

@@ -45,6 +45,11 @@ class PoolSpec(_Spec):
     labels: dict[LabelKey, LabelValue] = {}
     taints: tuple[Taint, ...] = ()
     out_of_stock: bool = False
+    resize_error: str = Field(
+        default="AllocationFailed: the sandbox has no capacity for this VM size in this region",
+        max_length=400,
+    )
+    """What the cloud says while the pool is out of stock."""
     provision_seconds: Seconds = 4
     """How long a resize blocks the autoscaler before it says Provisioned=True."""
     boot_seconds: Seconds = 1

@@ -8,7 +8,7 @@ from cluster_adapters.duration import format_duration
 from dispatcher.api.workload import Workload
 from dispatcher.cli.output import out, plain, print_table, say, state
 from dispatcher.core.trace import waterfall
-from workers.spans import WORKER, Span
+from workers.spans import DONE, WORKER, Span
 
 _WIDEST_BARS = 40
 _NARROWEST_BARS = 10
@@ -90,4 +90,4 @@ def _bar(left: float, right: float, width: int, span: Span) -> Text:
 
 def _style(span: Span) -> str:
     outcome = str(span.attributes.get("roadstead.outcome", ""))
-    return "dim" if outcome == "done" else _STYLE_OF.get(outcome, "")
+    return "dim" if outcome == DONE else _STYLE_OF.get(outcome, "")

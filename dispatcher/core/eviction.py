@@ -66,6 +66,8 @@ def evict(draft: Draft, cause: Cause, *, failed_start: bool = False, pause: bool
         if lane.order is not Verb.WATCH:
             leave(draft, lane, LaneState.WITHDRAWN)
     draft.move(Phase.EVICTING, cause)
+    # Now, since the eviction may be over within this decision, and its cluster forgotten.
+    draft.note_steps()
     status.last_eviction = Cause(reason=status.reason, message=status.message)
 
 

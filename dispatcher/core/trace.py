@@ -14,7 +14,7 @@ from workers.steps import Act, Step, span_id, trace_id
 
 def recorded_steps(workload: Workload) -> list[Step]:
     last = (workload.metadata.annotations or {}).get(LAST_STEPS_ANNOTATION, "")
-    lines = [*(workload.status.steps or ()), *last.splitlines()]
+    lines = [*(workload.status.steps or ()), *last.split("\n")]
     steps = list({step.identity: step for step in steps_of(lines)}.values())
     return steps or [Step(Act.QUEUE, start=workload.spec.submitted_at)]
 

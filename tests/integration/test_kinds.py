@@ -30,13 +30,12 @@ from tests.support.any_kind import (
     wait_nothing_left,
     wait_outcome,
 )
-from tests.support.kind_samples import GPU, samples, template
+from tests.support.kind_samples import GPU, SAMPLES, template
 from tests.support.stored import merged
 from tests.support.team import CLUSTERS, EAST, NORTH, OUT_OF_STOCK, WEST, refused, until
 
 pytestmark = pytest.mark.usefixtures("job_crds")
 
-SAMPLES = {sample.name: sample for sample in samples()}
 MIB = 2**20
 # Pods as (thousandths of a CPU, MiB, GPUs), and how many: read from the manifests by hand.
 KAI_PODS = {

@@ -208,3 +208,6 @@ def samples():
             *_POD_STATUSES,
         ),
     ]
+
+
+SAMPLES = {sample.name: sample for sample in samples()}

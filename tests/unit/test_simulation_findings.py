@@ -11,7 +11,6 @@ from cluster_adapters.ownership import Owner
 from dispatcher.api.cluster import WorkerCluster
 from dispatcher.api.queues import GlobalQueue, LocalQueue, ResourceFlavor
 from dispatcher.api.workload import Workload
-from dispatcher.controllers.caches import Caches
 from dispatcher.controllers.job_cache import workload_key
 from dispatcher.controllers.queues import ALL_QUEUES
 from dispatcher.controllers.wiring import Controllers, Wakers
@@ -19,6 +18,7 @@ from tests.simulation import manifests
 from tests.simulation.api_server import ApiServer
 from tests.simulation.scenario import JobPlan, generate
 from tests.simulation.world import World
+from tests.support.rig import live_caches
 from workers.bus import Epoch
 from workers.contract import Finding, Report, Stray, Sweep
 from workers.converge import Assignment, converge
@@ -45,7 +45,7 @@ class Leader:
         self.controllers = Controllers(
             manager,
             self,
-            Caches(self._cache),
+            live_caches(manager, lambda *change: self.controllers.changed(*change)),
             Wakers(*[self.woken.append] * 3),
             installation="ours",
             namespace="system",
@@ -63,19 +63,6 @@ class Leader:
 
     def drop(self, epoch, cluster, key):
         self.dropped.append((cluster, key))
-
-    def _cache(self, resource, parse):
-        def changed(old, new):
-            parsed = (obj and parse(obj) for obj in (old, new))
-            self.controllers.changed(resource, key_of(new or old), *parsed)
-
-        self.manager.watch(resource, changed)
-        stored = self.manager.stored(resource)
-        return SimpleNamespace(
-            get=lambda *key: parse(stored[key]) if key in stored else None,
-            values=lambda: [parse(obj) for obj in stored.values()],
-            remember=lambda obj: None,
-        )
 
 
 @pytest.fixture

@@ -10,11 +10,6 @@ from cluster_adapters.sandbox.autoscaler.nodes import group_name
 from cluster_adapters.sandbox.specs import PoolSpec
 
 _CLUSTER_WIDE = ""
-_STOCK_OUT = {
-    "errorCode": "cloudProviderError",
-    "errorMessage": "failed to increase node group size: AllocationFailed: the sandbox has no "
-    "capacity for this VM size in this region",
-}
 
 
 class StatusReport:
@@ -92,7 +87,9 @@ def _sections(autoscaler: Autoscaler, pool: PoolSpec | None, now: float) -> Obj:
         health.update(cloudProviderTarget=target, minSize=pool.min_nodes, maxSize=pool.max_nodes)
         scale_up["backoffInfo"] = {}
         if cloud.is_backing_off(pool, now):
-            scale_up.update(status="Backoff", backoffInfo=dict(_STOCK_OUT))
+            said = f"failed to increase node group size: {pool.resize_error}"
+            error = {"errorCode": "cloudProviderError", "errorMessage": said}
+            scale_up.update(status="Backoff", backoffInfo=error)
     scale_down: Obj = {"status": "NoCandidates"}
     if candidates:
         scale_down.update(status="CandidatesPresent", candidates=candidates)

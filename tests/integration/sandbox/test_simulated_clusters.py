@@ -113,7 +113,8 @@ def test_a_stock_out_stays_false_until_stock_returns(tenant):
     def shows_backoff():
         report = tenant.client.get(CONFIG_MAPS, "kube-system", "cluster-autoscaler-status")
         groups = yaml.safe_load(report["data"]["status"])["nodeGroups"]
-        return [group["scaleUp"]["status"] for group in groups] == ["Backoff", "NoActivity"]
+        states = {group["name"].split("-")[1]: group["scaleUp"]["status"] for group in groups}
+        return (states["gpu"], states["scalepool"]) == ("Backoff", "NoActivity")
 
     wait_until(was_retried, "a retry")
     wait_until(shows_backoff, "the pool's backoff")

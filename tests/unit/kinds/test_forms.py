@@ -11,19 +11,18 @@ from dispatcher.core.intake import Defaults, spec_for
 from tests.support.kind_samples import (
     GPU,
     LARGE,
+    SAMPLES,
     SMALL,
     conditions,
     manifest,
     pod,
     ray_cluster,
-    samples,
     spark,
     template,
 )
 from tests.support.stored import merged, order_for, requested, submitted
 
 SPARK = "sparkapplications.sparkoperator.k8s.io"
-SAMPLES = {sample.name: sample for sample in samples()}
 
 
 def changed(name, patch):
