@@ -3,7 +3,7 @@ PYTHON ?= python3
 UV := $(shell command -v uv || echo .tools/bin/uv)
 BIN := .venv/bin
 
-.PHONY: demo test lint unit simulation integration standalone soak bench setup clean
+.PHONY: demo test lint unit simulation integration standalone soak bench setup browser clean
 
 demo: setup
 	$(BIN)/roadstead demo
@@ -24,7 +24,7 @@ unit: setup
 simulation: setup
 	$(BIN)/pytest -q tests/simulation
 
-integration: setup
+integration: setup browser
 	$(BIN)/pytest -q --durations=8 tests/integration --ignore tests/integration/standalone
 
 standalone: setup
@@ -33,12 +33,15 @@ standalone: setup
 soak: setup
 	$(BIN)/python -m tests.simulation
 
-bench: setup
+bench: setup browser
 	$(BIN)/pytest -q -s tests/benchmarks
 	$(BIN)/python -m tests.benchmarks.queue_core
 
 setup: $(UV)
 	@$(UV) sync --locked --quiet --compile-bytecode
+
+browser: setup
+	@$(BIN)/python -m tests.support.browser
 
 .tools/bin/uv:
 	$(PYTHON) -m venv .tools

@@ -6,7 +6,17 @@ from typing import Annotated
 import typer
 
 from cluster_adapters.errors import ExplainedError
-from dispatcher.cli.commands import clusters, drills, insight, jobs, local, logs, services, setup
+from dispatcher.cli.commands import (
+    clusters,
+    dashboard,
+    drills,
+    insight,
+    jobs,
+    local,
+    logs,
+    services,
+    setup,
+)
 from dispatcher.cli.options import TARGET
 
 _GLOBAL_OPTIONS = ("--kubeconfig", "--context")
@@ -22,6 +32,7 @@ app = typer.Typer(
 )
 for group in (local.app, setup.app, jobs.app, insight.app, logs.app, drills.app, services.app):
     app.add_typer(group)
+app.add_typer(dashboard.app)
 app.add_typer(clusters.app, name="cluster")
 
 

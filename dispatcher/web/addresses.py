@@ -9,6 +9,7 @@ INSTALLATION_ANNOTATION = f"{GROUP}/installation"
 
 INSTALLATION_PATH = "/api/v1/installation"
 LOGS_PATH = "/api/v1/logs"
+DASHBOARD_PATH = "/api/v1/dashboard"
 
 
 def is_loopback(host: str) -> bool:

@@ -20,12 +20,17 @@ from workers.runtime import Check
 ROUTERS = (logs.router,)
 
 
-def make_app(context: Context, checks: Mapping[str, Check], names: Collection[str]) -> FastAPI:
+def bare_app(names: Collection[str], any_host: Collection[str] = ()) -> FastAPI:
     app = FastAPI(openapi_url=None, redirect_slashes=False)
-    app.state.context = context
-    app.add_middleware(HostCheck, names=names, exempt=set(checks))
+    app.add_middleware(HostCheck, names=names, exempt=any_host)
     app.add_exception_handler(ExplainedError, _explain)
     app.add_exception_handler(RequestValidationError, _explain)
+    return app
+
+
+def make_app(context: Context, checks: Mapping[str, Check], names: Collection[str]) -> FastAPI:
+    app = bare_app(names, set(checks))
+    app.state.context = context
     for path, check in checks.items():
         app.add_api_route(path, _health(check))
     app.add_api_route(INSTALLATION_PATH, _installation)
@@ -59,5 +64,5 @@ async def _explain(_: Request, error: Exception) -> Response:
         case DeniedError():
             return JSONResponse({"detail": str(error)}, 403)
         case KubeError():
-            return JSONResponse({"detail": f"The dispatcher cannot ask the manager: {error}"}, 503)
+            return JSONResponse({"detail": f"Roadstead cannot ask the manager: {error}"}, 503)
     return JSONResponse({"detail": str(error)}, 503)

@@ -6,14 +6,18 @@ from collections.abc import Mapping
 from urllib.parse import urlsplit
 
 import uvicorn
+from fastapi import FastAPI
 
 from cluster_adapters.kube.client import KubeClient
 from dispatcher.admin.manager import Manager
+from dispatcher.dashboard.board import Board
 from dispatcher.web.addresses import INSTALLATION_ANNOTATION, URL_ANNOTATION
 from dispatcher.web.app import make_app
 from dispatcher.web.auth import Gate
 from dispatcher.web.context import Context
+from dispatcher.web.dashboard import dashboard_routes
 from dispatcher.web.streaming import Streams
+from dispatcher.web.viewers import Viewers, is_private
 from workers.logs.reader import ReaderBus
 from workers.runtime import Check, http_url, listen
 from workers.settings import Settings
@@ -50,21 +54,10 @@ class WebServer:
             ReaderBus(settings),
         )
         names = [host, urlsplit(url).hostname or host, *settings.http_names]
-        config = uvicorn.Config(
-            make_app(context, checks, names),
-            http="h11",
-            ws="none",
-            loop="asyncio",
-            lifespan="off",
-            log_config=None,
-            log_level="error",
-            access_log=False,
-            server_header=False,
-            proxy_headers=False,
-            limit_concurrency=_MAX_CONNECTIONS,
-            h11_max_incomplete_event_size=_MAX_HEADER_BYTES,
-        )
-        self._server = uvicorn.Server(config)
+        app = make_app(context, checks, names)
+        viewers = Viewers(context.gate, private=is_private(listener, settings.public_url))
+        app.include_router(dashboard_routes(Board(context.manager), viewers))
+        self._server = http_server(app)
         self._thread = threading.Thread(
             target=self._server.run, args=([listener],), name="http", daemon=True
         )
@@ -76,3 +69,21 @@ class WebServer:
         """Gives open streams a moment to remove their keys."""
         self._streams.stopping = self._server.should_exit = True
         self._thread.join(_STOP_SECONDS)
+
+
+def http_server(app: FastAPI) -> uvicorn.Server:
+    config = uvicorn.Config(
+        app,
+        http="h11",
+        ws="none",
+        loop="asyncio",
+        lifespan="off",
+        log_config=None,
+        log_level="error",
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        limit_concurrency=_MAX_CONNECTIONS,
+        h11_max_incomplete_event_size=_MAX_HEADER_BYTES,
+    )
+    return uvicorn.Server(config)

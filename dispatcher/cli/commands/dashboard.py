@@ -1,0 +1,49 @@
+"""The command that serves the dashboard."""
+
+from typing import Annotated
+
+import typer
+
+from dispatcher.cli.options import TARGET
+
+app = typer.Typer()
+
+
+@app.command()
+def dashboard(
+    host: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ADDRESS", help="Default: 127.0.0.1. On any other, visitors need a token."
+        ),
+    ] = None,
+    port: Annotated[
+        int | None,
+        typer.Option(min=0, max=65535, help="Default: 8090, or any free one if that is taken."),
+    ] = None,
+    namespace: Annotated[
+        list[str] | None,
+        typer.Option(
+            "-n",
+            "--namespace",
+            metavar="NS",
+            help="Show only its jobs; may be repeated. Default: all that you may list.",
+        ),
+    ] = None,
+) -> None:
+    """Serve the dashboard, with nothing but your kubeconfig."""
+    from dispatcher.cli.output import say
+    from dispatcher.web.dashboard_server import DashboardServer
+    from workers.runtime import configure_logging
+
+    manager = TARGET.connect()
+    manager.require_installed()
+    chosen = {"http_host": host or None, "http_port": port, "log_level": "warning"}
+    manager.settings = manager.settings.model_copy(
+        update={name: value for name, value in chosen.items() if value is not None}
+    )
+    configure_logging(manager.settings)
+    server = DashboardServer(manager, namespace or ())
+    who = "Anyone on this machine can open it" if server.private else "Visitors need a token"
+    say(f"The dashboard is at {server.url}\n{who}. Stop it with Ctrl-C.")
+    server.run()

@@ -1,0 +1,1 @@
+"""One function for each page: from what a viewer may see, to JSON."""

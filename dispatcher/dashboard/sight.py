@@ -1,0 +1,30 @@
+"""What one viewer may see of the manager. Pages are given nothing else, so none can show more."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from cluster_adapters.kube.objects import Key
+from dispatcher.api.cluster import WorkerCluster
+from dispatcher.api.queues import Cohort, GlobalQueue, LocalQueue, ResourceFlavor
+from dispatcher.core.quota.tree import Tree
+from dispatcher.dashboard.rows import Row
+
+
+@dataclass(frozen=True)
+class Sight:
+    now: float
+    rows: Sequence[Row] = ()
+    """The newest first."""
+    clusters: Sequence[WorkerCluster] = ()
+    queues: Mapping[str, GlobalQueue] = field(default_factory=dict)
+    cohorts: Sequence[Cohort] = ()
+    doors: Mapping[Key, LocalQueue] = field(default_factory=dict)
+    flavors: Mapping[str, ResourceFlavor] = field(default_factory=dict)
+    limited: frozenset[str] = frozenset()
+    """The kinds that the viewer may not list everywhere."""
+    outage: str | None = None
+
+    @cached_property
+    def tree(self) -> Tree:
+        return Tree(self.queues.values(), self.cohorts)

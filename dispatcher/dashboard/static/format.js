@@ -1,0 +1,48 @@
+// Numbers and times, for people.
+
+export const NOTHING = "–";
+
+export function count(number) {
+  return number.toLocaleString("en");
+}
+
+export function plural(number, noun) {
+  return `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+}
+
+export function percent(share) {
+  return share === null ? NOTHING : `${Math.round(share * 100)}%`;
+}
+
+export function duration(seconds) {
+  if (seconds === null) return NOTHING;
+  if (seconds <= 0) return "0s";
+  if (seconds < 0.9995) return `${Math.round(seconds * 1000)}ms`;
+  if (seconds < 9.95) return `${Number(seconds.toFixed(1))}s`;
+  const whole = Math.round(seconds);
+  const parts = [
+    [Math.floor(whole / 86400), "d"],
+    [Math.floor(whole / 3600) % 24, "h"],
+    [Math.floor(whole / 60) % 60, "m"],
+    [whole % 60, "s"],
+  ];
+  const first = parts.findIndex(([amount]) => amount);
+  const shown = parts.slice(first, first + 2).filter(([amount]) => amount);
+  return shown.map((part) => part.join("")).join(" ");
+}
+
+export function ago(time, now) {
+  return now - time < 1 ? "just now" : `${duration(Math.floor(now - time)).split(" ")[0]} ago`;
+}
+
+export function moment(time) {
+  return new Date(time * 1000).toLocaleString();
+}
+
+export function capitalised(text) {
+  return text.charAt(0).toUpperCase() + text.slice(1);
+}
+
+export function sentence(text) {
+  return text && capitalised(text) + (/[.!?]$/.test(text) ? "" : ".");
+}

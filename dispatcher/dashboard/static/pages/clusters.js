@@ -1,0 +1,94 @@
+// Each cluster's health, and how it has fared in the races.
+
+import { h } from "../dom.js";
+import { count, duration, percent, plural, sentence } from "../format.js";
+import { columns, legend, meter } from "../parts/charts.js";
+import { card, facts, heading, tabs } from "../parts/layout.js";
+import { noClusters, note, readingJobs, scopeNote } from "../parts/states.js";
+import { healthBadge, prose, toneOf, when } from "../parts/text.js";
+import { jobLink, link } from "../route.js";
+
+const PERIODS = [[1, "1 hour"], [24, "24 hours"], [168, "7 days"]];
+
+export function clusters({ clusters, hours }, view) {
+  const period = hours === 1 ? "hour" : `${count(hours)} hours`;
+  const covered = `Figures cover the races that ended in the last ${period}, of jobs still on the manager`;
+  const title = heading("Clusters", covered, tabs("Period", "hours", hours, PERIODS));
+  if (view.loading.length) return [title, readingJobs()];
+  if (!clusters.length) return [title, h("section.card", noClusters(view))];
+  return [
+    title,
+    scopeNote(view),
+    view.limited.includes("WorkerCluster") && note("lock", "You may not list WorkerClusters, so their health is left out."),
+    h("div.clusters", clusters.map((cluster) => clusterCard(cluster, view.now))),
+  ];
+}
+
+function clusterCard(cluster, now) {
+  const { name, health } = cluster;
+  return card(
+    name,
+    healthBadge(health),
+    h(
+      "div.block",
+      health?.message && h("p.banner", { tone: "warn" }, h("span", prose(`${sentence(health.message)} ${health.remedy}`))),
+      facts([
+        ["Win rate", percent(cluster.winRate)],
+        ["Running", h("a", { href: link("jobs", { cluster: name }) }, count(cluster.running))],
+        ["In races", count(cluster.racing)],
+      ]),
+      outcomes(cluster),
+    ),
+    provisioning(cluster),
+    stockOuts(cluster, now),
+    health && pools(health),
+  );
+}
+
+function outcomes({ outcomes, races }) {
+  const entries = Object.entries(outcomes);
+  return [
+    meter(plural(races, "race"), entries.map(([word, number]) => [toneOf(word), number / races])),
+    legend(entries.map(([word, number]) => [toneOf(word), `${count(number)} ${word}`])),
+  ];
+}
+
+function block(title, aside, ...body) {
+  return h("div.block", h("p.block-head", h("b", title), h("span.quiet", aside)), body);
+}
+
+function provisioning({ lastWins, medianSeconds, p90Seconds }) {
+  const title = "Time to provision";
+  if (!lastWins.length) return block(title, "", h("p.quiet", "It has won no race."));
+  const figures = `median ${duration(medianSeconds)} · p90 ${duration(p90Seconds)}`;
+  return block(title, figures, columns(`Its last ${plural(lastWins.length, "win")}`, lastWins));
+}
+
+function stockOuts({ stockOuts, stockOutCount }, now) {
+  const entry = (each) =>
+    h(
+      "li.entry",
+      h(
+        "p",
+        h("a", { href: jobLink(each, each.uid) }, each.name),
+        h("span.quiet", each.end === null ? "now" : when(each.end, now)),
+      ),
+      h("small.clipped", { title: each.message }, [each.reason, each.message].filter(Boolean).join(": ")),
+    );
+  if (!stockOuts.length) return block("Recent stock-outs", "", h("p.quiet", "None."));
+  return block("Recent stock-outs", `${count(stockOutCount)} in all`, h("ul", stockOuts.map(entry)));
+}
+
+function pools({ pools, version }) {
+  const entry = ({ name, maxSize, obstacle }) =>
+    h(
+      "li.entry",
+      h(
+        "p",
+        h("span", name, " ", obstacle && h("span.outcome", { tone: "warn", title: obstacle.message }, obstacle.reason)),
+        h("span.quiet", `up to ${plural(maxSize, "node")}`),
+      ),
+    );
+  const none = h("p.quiet", "Its autoscaler publishes no status.");
+  return block("Node pools", version, pools.length ? h("ul", pools.map(entry)) : none);
+}

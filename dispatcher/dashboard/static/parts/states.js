@@ -1,0 +1,39 @@
+// What stands in for content that is not there, or not all there.
+
+import { h } from "../dom.js";
+import { icon } from "./icons.js";
+import { prose } from "./text.js";
+
+export function empty(name, title, text, action) {
+  return h("div.empty", icon(name), h("h3", title), text && h("p", prose(text)), action);
+}
+
+export function skeleton(note = "Loading…") {
+  const lines = [35, 80, 62, 72, 48].map((width) => h("i", { style: { width: `${width}%` } }));
+  return h("div.skeleton.card", { "aria-busy": "true" }, lines, h("p.quiet", note));
+}
+
+export function readingJobs() {
+  return skeleton("Reading the jobs from the manager. Only the first visit waits for this.");
+}
+
+export function noJobs() {
+  return empty("jobs", "No jobs yet", "Submit one with `roadstead submit -f FILE`.");
+}
+
+export function noClusters({ limited }) {
+  if (limited.includes("WorkerCluster")) {
+    return empty("lock", "No clusters to show", "You may not list WorkerClusters.");
+  }
+  const command = "`roadstead cluster add NAME --from-kubeconfig FILE`";
+  return empty("clusters", "No clusters yet", `Add one with ${command}.`);
+}
+
+export function note(name, text) {
+  return h("p.note", icon(name), h("span", text));
+}
+
+export function scopeNote({ limited }) {
+  const text = "Jobs and figures are only from the namespaces that you may list, or have chosen.";
+  return limited.includes("Workload") && note("lock", text);
+}

@@ -1,0 +1,35 @@
+// Words, and the colour that goes with each.
+
+import { h } from "../dom.js";
+import { ago, moment } from "../format.js";
+
+const TONES = {
+  good: ["won", "succeeded", "committed", "ready", "started", "provisioned"],
+  busy: ["racing", "requested", "provisioning"],
+  live: ["running", "admitted"],
+  warn: ["pending", "out of stock", "evicting", "evicted", "blocked", "stopped", "given up"],
+  bad: ["failed", "held"],
+};
+
+export function toneOf(word) {
+  return Object.keys(TONES).find((tone) => TONES[tone].includes(word.toLowerCase())) ?? "idle";
+}
+
+export function badge(word, tone = toneOf(word)) {
+  return h("span.badge", { tone }, h("i.dot"), word);
+}
+
+export function healthBadge(health) {
+  if (!health) return null;
+  const tone = health.ready === false ? "bad" : health.code === "Ready" ? "good" : "warn";
+  return badge(health.code, tone);
+}
+
+/** Sets what stands between backticks as code. */
+export function prose(text) {
+  return text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? h("code", part) : part));
+}
+
+export function when(time, now) {
+  return h("time", { title: moment(time) }, ago(time, now));
+}
