@@ -61,6 +61,12 @@ class Shelf(Generic[T]):
             old[name].stop()
         self._changed()
 
+    def close(self) -> None:
+        """Lets go of the items at once, and not only when the collector finds the cycle."""
+        watches, self.watches, self._sorted = self.watches, None, (0, [])
+        for each in (watches or {}).values():
+            each.stop()
+
     @property
     def loaded(self) -> bool:
         watches = self.watches
@@ -168,7 +174,7 @@ class Mirror:
         finally:
             self._on_idle()
             for shelf in self._shelves:
-                shelf.cover(self._manager.client, [])
+                shelf.close()
 
     def _read_lease(self) -> None:
         """This also notices a manager that has gone silent, long before a watch would."""

@@ -35,7 +35,8 @@ function content() {
   const home = h("a.button", { href: link("") }, "Go to the overview");
   if (!PAGES.has(route.page)) return empty("search", "There is no such page", "", home);
   if (failure?.status === 401) return signIn(failure.detail);
-  if (failure?.status === 400) return empty("search", "This link is not valid", failure.detail, home);
+  if (failure?.status === 400)
+    return empty("search", "This link is not valid", failure.detail, home);
   if (answer) return PAGES.get(route.page)(answer.page, { ...answer, query: route.query });
   return failure ? empty("plug", "Nothing to show yet", "Trying again every second.") : skeleton();
 }

@@ -8,7 +8,11 @@ import { noClusters, note, readingJobs, scopeNote } from "../parts/states.js";
 import { healthBadge, prose, toneOf, when } from "../parts/text.js";
 import { jobLink, link } from "../route.js";
 
-const PERIODS = [[1, "1 hour"], [24, "24 hours"], [168, "7 days"]];
+const PERIODS = [
+  [1, "1 hour"],
+  [24, "24 hours"],
+  [168, "7 days"],
+];
 
 export function clusters({ clusters, hours }, view) {
   const period = hours === 1 ? "hour" : `${count(hours)} hours`;
@@ -19,8 +23,12 @@ export function clusters({ clusters, hours }, view) {
   return [
     title,
     scopeNote(view),
-    view.limited.includes("WorkerCluster") && note("lock", "You may not list WorkerClusters, so their health is left out."),
-    h("div.clusters", clusters.map((cluster) => clusterCard(cluster, view.now))),
+    view.limited.includes("WorkerCluster") &&
+      note("lock", "You may not list WorkerClusters, so their health is left out."),
+    h(
+      "div.clusters",
+      clusters.map((cluster) => clusterCard(cluster, view.now)),
+    ),
   ];
 }
 
@@ -31,7 +39,12 @@ function clusterCard(cluster, now) {
     healthBadge(health),
     h(
       "div.block",
-      health?.message && h("p.banner", { tone: "warn" }, h("span", prose(`${sentence(health.message)} ${health.remedy}`))),
+      health?.message &&
+        h(
+          "p.banner",
+          { tone: "warn" },
+          h("span", prose(`${sentence(health.message)} ${health.remedy}`)),
+        ),
       facts([
         ["Win rate", percent(cluster.winRate)],
         ["Running", h("a", { href: link("jobs", { cluster: name }) }, count(cluster.running))],
@@ -48,7 +61,10 @@ function clusterCard(cluster, now) {
 function outcomes({ outcomes, races }) {
   const entries = Object.entries(outcomes);
   return [
-    meter(plural(races, "race"), entries.map(([word, number]) => [toneOf(word), number / races])),
+    meter(
+      plural(races, "race"),
+      entries.map(([word, number]) => [toneOf(word), number / races]),
+    ),
     legend(entries.map(([word, number]) => [toneOf(word), `${count(number)} ${word}`])),
   ];
 }
@@ -73,10 +89,18 @@ function stockOuts({ stockOuts, stockOutCount }, now) {
         h("a", { href: jobLink(each, each.uid) }, each.name),
         h("span.quiet", each.end === null ? "now" : when(each.end, now)),
       ),
-      h("small.clipped", { title: each.message }, [each.reason, each.message].filter(Boolean).join(": ")),
+      h(
+        "small.clipped",
+        { title: each.message },
+        [each.reason, each.message].filter(Boolean).join(": "),
+      ),
     );
   if (!stockOuts.length) return block("Recent stock-outs", "", h("p.quiet", "None."));
-  return block("Recent stock-outs", `${count(stockOutCount)} in all`, h("ul", stockOuts.map(entry)));
+  return block(
+    "Recent stock-outs",
+    `${count(stockOutCount)} in all`,
+    h("ul", stockOuts.map(entry)),
+  );
 }
 
 function pools({ pools, version }) {
@@ -85,7 +109,12 @@ function pools({ pools, version }) {
       "li.entry",
       h(
         "p",
-        h("span", name, " ", obstacle && h("span.outcome", { tone: "warn", title: obstacle.message }, obstacle.reason)),
+        h(
+          "span",
+          name,
+          " ",
+          obstacle && h("span.outcome", { tone: "warn", title: obstacle.message }, obstacle.reason),
+        ),
         h("span.quiet", `up to ${plural(maxSize, "node")}`),
       ),
     );

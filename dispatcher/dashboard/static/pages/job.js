@@ -9,6 +9,8 @@ import { badge, prose, toneOf, when } from "../parts/text.js";
 import { whyCard } from "../parts/why.js";
 import { link } from "../route.js";
 
+const RUN_IN_VIEW = 1.1;
+
 export function job(page, view) {
   if (!page.job) return view.loading.includes("Workload") ? readingJobs() : missing();
   const { job, why } = page;
@@ -22,12 +24,13 @@ export function job(page, view) {
     summary(job, view.now),
     whyCard(why, view.now),
     race(page, view),
-    trace(page, view.now),
+    trace(page, view),
   ];
 }
 
 function missing() {
-  const text = "It has not been submitted, was deleted, or is one that you may not list. It appears here as soon as there is one.";
+  const text =
+    "It has not been submitted, was deleted, or is one that you may not list. It appears here as soon as there is one.";
   return empty("search", "No such job", text, h("a.button", { href: link("jobs") }, "All jobs"));
 }
 
@@ -47,17 +50,26 @@ function summary(job, now) {
 function race({ job, why, lanes }, { query, now }) {
   const attempts = [...new Set(lanes.map((lane) => lane.attempt))].sort((a, b) => a - b);
   if (!attempts.length) {
-    return card("Race", null, empty("flag", "It has not raced", "A job races once it has its quota."));
+    return card(
+      "Race",
+      null,
+      empty("flag", "It has not raced", "A job races once it has its quota."),
+    );
   }
   const chosen = attempts.find((each) => each === Number(query.attempt)) ?? attempts.at(-1);
+  const shown = lanes.filter((lane) => lane.attempt === chosen);
   const options = attempts.map((each) => [each, `Attempt ${each}`]);
   // The Workload keeps each cluster's words for the latest attempt only.
   const diagnoses = chosen === job.attempt ? why.clusters : [];
-  const words = (lane) => laneWords(lane, diagnoses.find(({ name }) => name === lane.cluster));
+  const words = (lane) =>
+    laneWords(
+      lane,
+      diagnoses.find(({ name }) => name === lane.cluster),
+    );
   return card(
     "Race",
     attempts.length > 1 && tabs("Attempt", "attempt", chosen, options),
-    raceLanes(lanes.filter((lane) => lane.attempt === chosen), now, words),
+    raceLanes(shown, new Timeline(shown, now), words),
   );
 }
 
@@ -70,8 +82,15 @@ function laneWords({ reason }, { message = "", remedy = "" } = {}) {
   );
 }
 
-function trace({ spans, traceId }, now) {
-  const timeline = new Timeline(spans, now);
+function trace({ spans, traceId }, { query, now }) {
+  // Beside a run of days, the dispatch would be a hairline.
+  const run = spans.findLast(({ name }) => name === "run");
+  const zoomed = run && query.zoom ? (run.start - spans[0].start) * RUN_IN_VIEW : undefined;
+  const timeline = new Timeline(spans, now, zoomed);
+  const zooms = [
+    ["", "Whole"],
+    ["dispatch", "Until the run"],
+  ];
   const row = (span) => {
     const tone = span.outcome ? toneOf(span.outcome) : "busy";
     const indent = { paddingLeft: `${span.depth * 14}px` };
@@ -81,12 +100,19 @@ function trace({ spans, traceId }, now) {
       h("span.step", { style: indent }, span.name, " ", h("span.quiet", subject(span))),
       timeline.bar(span, tone),
       h("span.length", duration(timeline.lengthOf(span))),
-      h("span.outcome", { tone, title: span.reason }, span.outcome || (span.end === null && "under way")),
+      h(
+        "span.outcome",
+        { tone, title: span.reason },
+        span.outcome || (span.end === null && "under way"),
+      ),
     );
   };
   return card(
     "Trace",
-    h("code.quiet", { title: "Trace id" }, traceId),
+    [
+      h("code.quiet.wide", { title: "Trace id" }, traceId),
+      run && tabs("Zoom", "zoom", query.zoom ?? "", zooms),
+    ],
     h("div.spans", h("div.span", timeline.axis()), h("ul", spans.map(row))),
   );
 }

@@ -11,7 +11,9 @@ export function jobs(page, view) {
   const { query } = view;
   const title = heading("Jobs", "The newest first");
   if (view.loading.includes("Workload")) return [title, readingJobs()];
-  const filters = Object.entries(page.choices).map(([field, all]) => filter(field, all, query[field]));
+  const filters = Object.entries(page.choices).map(([field, all]) =>
+    filter(field, all, query[field]),
+  );
   return [
     title,
     scopeNote(view),
@@ -22,7 +24,8 @@ export function jobs(page, view) {
 }
 
 function filter(field, values, chosen = "") {
-  const option = (value) => h("option", { value, selected: value === chosen }, value || `All ${field}s`);
+  const option = (value) =>
+    h("option", { value, selected: value === chosen }, value || `All ${field}s`);
   const options = [...new Set(["", ...values, chosen])].map(option);
   return h("select", { "aria-label": capitalised(field), "data-filter": field }, options);
 }

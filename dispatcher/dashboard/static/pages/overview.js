@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 import { count, duration, percent } from "../format.js";
-import { meter, raceLanes } from "../parts/charts.js";
+import { Timeline, meter, raceLanes } from "../parts/charts.js";
 import { jobAnchor, jobTable } from "../parts/job-table.js";
 import { card, heading } from "../parts/layout.js";
 import { empty, noClusters, noJobs, readingJobs, scopeNote } from "../parts/states.js";
@@ -12,7 +12,8 @@ import { link } from "../route.js";
 const TILES = {
   Pending: "waiting in a queue",
   Racing: "asking for capacity",
-  Running: "with their pods ready",
+  Running: "with pods ready",
+  Held: "until someone acts",
   Succeeded: "still on record",
   Failed: "still on record",
 };
@@ -24,7 +25,10 @@ export function overview(page, view) {
   return [
     title,
     scopeNote(view),
-    h("div.tiles", Object.keys(TILES).map((phase) => tile(phase, page.phases[phase]))),
+    h(
+      "div.tiles",
+      Object.keys(TILES).map((phase) => tile(phase, page.phases[phase])),
+    ),
     h("div.split", races(page, view), fleet(page, view)),
     card("Latest jobs", h("a", { href: link("jobs") }, "All jobs"), latest),
   ];
@@ -41,16 +45,27 @@ function tile(phase, number) {
 }
 
 function races({ races, phases }, { now }) {
+  // One scale for all, so that the longest wait stands out.
+  const longest = new Timeline(
+    races.flatMap(({ lanes }) => lanes),
+    now,
+  ).length;
   const race = ({ job, lanes }) =>
     h(
       "article.race",
       { "data-key": job.uid },
       h("p", jobAnchor(job), h("span.quiet", `${job.namespace} · ${job.size}`)),
-      lanes.length ? raceLanes(lanes, now) : h("p.quiet", "It waits for a cluster to ask."),
+      lanes.length
+        ? raceLanes(lanes, new Timeline(lanes, now, longest))
+        : h("p.quiet", "It waits for a cluster to ask."),
     );
   const all = h("a", { href: link("jobs", { phase: "Racing" }) }, `All ${count(phases.Racing)}`);
   const none = empty("flag", "No race just now", "A job races as soon as it has its quota.");
-  return card("Races in progress", phases.Racing > races.length && all, races.length ? races.map(race) : none);
+  return card(
+    "Races in progress",
+    phases.Racing > races.length && all,
+    races.length ? races.map(race) : none,
+  );
 }
 
 function fleet({ clusters, hours }, view) {
@@ -60,11 +75,7 @@ function fleet({ clusters, hours }, view) {
       { "data-key": cluster.name },
       h("p", h("strong", cluster.name), healthBadge(cluster.health)),
       meter(`Win rate ${percent(cluster.winRate)}`, [["good", cluster.winRate]]),
-      h(
-        "p.quiet",
-        h("span", record(cluster)),
-        h("span", `${count(cluster.running)} running`),
-      ),
+      h("p.quiet", h("span", record(cluster)), h("span", `${count(cluster.running)} running`)),
     );
   const period = h("a", { href: link("clusters") }, `Last ${hours} hours`);
   return card("Fleet", period, clusters.length ? h("ul", clusters.map(member)) : noClusters(view));

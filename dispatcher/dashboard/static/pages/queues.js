@@ -1,7 +1,7 @@
 // The cohort trees, with what each queue uses, borrows and has waiting.
 
 import { h } from "../dom.js";
-import { count } from "../format.js";
+import { NOTHING, count } from "../format.js";
 import { legend, meter } from "../parts/charts.js";
 import { icon } from "../parts/icons.js";
 import { heading, pager, search, table } from "../parts/layout.js";
@@ -9,16 +9,36 @@ import { empty, note, skeleton } from "../parts/states.js";
 import { badge, prose } from "../parts/text.js";
 import { link } from "../route.js";
 
+/** Each has one line for every flavor and resource. */
+const QUOTA_COLUMNS = {
+  Resource: ({ resource, flavor }) => [resource, " ", h("span.quiet", flavor)],
+  "Use.gauge.wide": ({ used, nominal, ownShare, borrowedShare }) =>
+    meter(`${used} of ${nominal}`, [
+      ["busy", ownShare],
+      ["live", borrowedShare],
+    ]),
+  "Used.number": ({ used, nominal }) => [h("b", used), ` of ${nominal}`],
+  "Borrowed.number": ({ borrowed, borrowedShare }) => (borrowedShare ? borrowed : NOTHING),
+  "Available.number.wide": ({ free }) => free ?? NOTHING,
+};
+
 export function queues(page, { loading, query }) {
   const title = heading("Queues", "Quota over the whole fleet, by cohort");
   if (loading.some((kind) => page.doors || kind !== "Workload")) return [title, skeleton()];
-  const colours = legend([["busy", "Own quota in use"], ["live", "Borrowed"]]);
+  const colours = legend([
+    ["busy", "Own quota in use"],
+    ["live", "Borrowed"],
+  ]);
   const list = page.doors ? doorTable(page.doors) : treeTable(page.nodes);
   return [
     title,
     page.doors && note("lock", "You may not list GlobalQueues, so these are your LocalQueues."),
     h("div.toolbar", search("Search queues", query.q), page.nodes && colours),
-    h("section.card", { "aria-label": "Queues" }, page.paging.total ? [list, pager(page.paging)] : none(query)),
+    h(
+      "section.card",
+      { "aria-label": "Queues" },
+      page.paging.total ? [list, pager(page.paging)] : none(query),
+    ),
   ];
 }
 
@@ -42,9 +62,22 @@ function doorTable(doors) {
 function treeTable(nodes) {
   const row = (node) => ({
     key: `${node.kind}/${node.name}`,
-    cells: [branch(node), node.quotas.map(quota), count(node.admitted), count(node.pending)],
+    cells: [
+      branch(node),
+      ...Object.values(QUOTA_COLUMNS).map((cell) =>
+        node.quotas.map((q) => h("div.quota", cell(q))),
+      ),
+      count(node.admitted),
+      count(node.pending),
+    ],
   });
-  return table(["Queue", "Used of nominal quota", "Admitted.number", "Pending.number"], nodes.map(row));
+  const columns = [
+    "Queue",
+    ...Object.keys(QUOTA_COLUMNS),
+    "Admitted.number.wide",
+    "Pending.number",
+  ];
+  return h("div.tree", table(columns, nodes.map(row)));
 }
 
 function branch({ name, kind, depth, strategy, problem, doors = [], moreDoors }) {
@@ -59,17 +92,8 @@ function branch({ name, kind, depth, strategy, problem, doors = [], moreDoors })
       problem && badge(problem.reason, "warn"),
       h("small", [kind, strategy].filter(Boolean).join(" · ")),
       problem && h("small", prose(problem.message)),
-      doors.length > 0 && h("small", doors.map(doorAnchor), moreDoors > 0 && `and ${count(moreDoors)} more`),
+      doors.length > 0 &&
+        h("small", doors.map(doorAnchor), moreDoors > 0 && `and ${count(moreDoors)} more`),
     ),
-  );
-}
-
-function quota({ flavor, resource, used, nominal, borrowed, free, ownShare, borrowedShare }) {
-  const extras = [borrowedShare > 0 && `${borrowed} borrowed`, free !== null && `${free} available`];
-  return h(
-    "div.quota",
-    h("span", resource, " ", h("span.quiet", flavor)),
-    meter(`${used} of ${nominal}`, [["busy", ownShare], ["live", borrowedShare]]),
-    h("span", h("b", used), ` of ${nominal} `, h("span.quiet", extras.filter(Boolean).join(", "))),
   );
 }

@@ -13,10 +13,18 @@ export function signIn(refusal) {
     icon("lock"),
     h("h1", "Sign in"),
     h("p.quiet", "With a token for the manager cluster. You will see what it may list."),
-    !isSecureContext && h("p.banner", { tone: "warn" }, "This connection is not encrypted, so others on the network can read the token."),
+    !isSecureContext &&
+      h(
+        "p.banner",
+        { tone: "warn" },
+        "This connection is not encrypted, so others on the network can read the token.",
+      ),
     refusal && h("p.banner", { tone: "bad", role: "alert" }, refusal),
     h("label", "Kubernetes token", h("input", field)),
     h("button.button.primary", "Sign in"),
-    note("info", prose("For a service account, `kubectl create token NAME` makes one. It stays in this tab.")),
+    note(
+      "info",
+      prose("For a service account, `kubectl create token NAME` makes one. It stays in this tab."),
+    ),
   );
 }

@@ -9,13 +9,13 @@ const MOST_STEPS = 5;
 
 const share = (part) => `${(part * 100).toFixed(2)}%`;
 
-/** From the first start to the last end. What has not ended runs until now. */
+/** From the first start, to the last end unless a length is given. What is open runs until now. */
 export class Timeline {
-  constructor(intervals, now) {
+  constructor(intervals, now, length) {
     this.now = now;
     this.start = Math.min(...intervals.map(({ start }) => start));
     const end = Math.max(...intervals.map(({ end }) => end ?? now));
-    this.length = Math.max(end - this.start, STEPS[0]);
+    this.length = Math.max(length ?? end - this.start, STEPS[0]);
   }
 
   lengthOf({ start, end }) {
@@ -23,24 +23,28 @@ export class Timeline {
   }
 
   bar(interval, tone) {
-    const left = share((interval.start - this.start) / this.length);
-    const width = share(this.lengthOf(interval) / this.length);
-    const open = interval.end === null;
-    return h("div.track", h("i.bar", { tone, "data-open": open, style: { left, width } }));
+    const from = (interval.start - this.start) / this.length;
+    const width = Math.min(this.lengthOf(interval) / this.length, 1 - from);
+    const style = { left: share(from), width: share(width) };
+    const bar = h("i.bar", { tone, style, "data-open": interval.end === null });
+    return h("div.track", from <= 1 && bar);
   }
 
   axis() {
     const least = this.length / MOST_STEPS;
     const step = STEPS.find((each) => each >= least) ?? Math.ceil(least / 3600) * 3600;
-    const times = Array.from({ length: Math.ceil((this.length * 0.94) / step) }, (_, n) => n * step);
-    const tick = (time) => h("span", { style: { left: share(time / this.length) } }, duration(time));
+    const times = Array.from(
+      { length: Math.ceil((this.length * 0.94) / step) },
+      (_, n) => n * step,
+    );
+    const tick = (time) =>
+      h("span", { style: { left: share(time / this.length) } }, duration(time));
     return h("div.axis", { "aria-hidden": "true" }, times.map(tick));
   }
 }
 
 /** One lane for each cluster. `more(lane)` goes under its bar. */
-export function raceLanes(lanes, now, more) {
-  const timeline = new Timeline(lanes, now);
+export function raceLanes(lanes, timeline, more) {
   const row = (lane) =>
     h(
       "li.lane",
@@ -61,7 +65,10 @@ export function meter(label, parts) {
 }
 
 export function legend(entries) {
-  return h("ul.legend", entries.map(([tone, ...words]) => h("li", h("i.dot", { tone }), words)));
+  return h(
+    "ul.legend",
+    entries.map(([tone, ...words]) => h("li", h("i.dot", { tone }), words)),
+  );
 }
 
 export function columns(label, seconds) {

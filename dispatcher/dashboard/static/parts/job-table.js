@@ -6,7 +6,15 @@ import { jobLink } from "../route.js";
 import { table } from "./layout.js";
 import { badge, when } from "./text.js";
 
-const COLUMNS = ["Job", "Phase", "Detail.wide", "Queue.wide", "Cluster", "Size.wide", "Submitted.number.wide"];
+const COLUMNS = [
+  "Job",
+  "Phase",
+  "Detail.wide",
+  "Queue.wide",
+  "Cluster.wide",
+  "Size.wide",
+  "Submitted.number.wide",
+];
 
 export function jobAnchor(job) {
   return h("a.row-link", { href: jobLink(job, job.superseded && job.uid) }, job.name);
@@ -29,6 +37,10 @@ export function jobTable(jobs, now) {
 }
 
 function detail({ reason, position, attempt }) {
-  const parts = [reason, position && `#${count(position)} in line`, attempt > 1 && `attempt ${attempt}`];
+  const parts = [
+    reason,
+    position && `#${count(position)} in line`,
+    attempt > 1 && `attempt ${attempt}`,
+  ];
   return parts.filter(Boolean).join(" · ");
 }

@@ -23,13 +23,20 @@ export function table(columns, rows) {
   const classed = (tag, column) => [tag, ...column.split(".").slice(1)].join(".");
   const head = columns.map((c) => h(classed("th", c), { scope: "col" }, c.split(".")[0]));
   const body = rows.map(({ key, cells }) =>
-    h("tr", { "data-key": key }, cells.map((cell, at) => h(classed("td", columns[at]), cell))),
+    h(
+      "tr",
+      { "data-key": key },
+      cells.map((cell, at) => h(classed("td", columns[at]), cell)),
+    ),
   );
   return h("div.scroller", h("table", h("thead", h("tr", head)), h("tbody", body)));
 }
 
 export function facts(entries) {
-  return h("dl.facts", entries.map(([name, value]) => h("div", h("dt", name), h("dd", value))));
+  return h(
+    "dl.facts",
+    entries.map(([name, value]) => h("div", h("dt", name), h("dd", value))),
+  );
 }
 
 export function search(label, value = "") {

@@ -77,7 +77,15 @@ function banner(tone, name, title, text) {
 }
 
 function shortcuts() {
-  const entry = ([keys, what]) => h("li", what, h("span", keys.map((key) => h("kbd", key))));
+  const entry = ([keys, what]) =>
+    h(
+      "li",
+      what,
+      h(
+        "span",
+        keys.map((key) => h("kbd", key)),
+      ),
+    );
   return h(
     "aside.shortcuts.card",
     { id: "shortcuts", popover: true },

@@ -16,9 +16,12 @@ export function whyCard(why, now) {
     h(
       "div.why",
       h("p.lead", prose(why.message)),
-      lastEviction && lastEviction.reason !== why.code &&
+      lastEviction &&
+        lastEviction.reason !== why.code &&
         h("p", `Its last attempt ended with ${lastEviction.reason}: ${lastEviction.message}`),
-      stranded.map(({ name, message, remedy }) => h("p", prose(`${name}: ${sentence(message)} ${remedy}`))),
+      stranded.map(({ name, message, remedy }) =>
+        h("p", prose(`${name}: ${sentence(message)} ${remedy}`)),
+      ),
       queue && standing(queue),
       nextDeadline && note("clock", deadline(nextDeadline, now)),
       why.remedy && note("info", [h("b", "What to do: "), prose(why.remedy)]),
@@ -32,11 +35,17 @@ function deadline({ at, then }, now) {
 }
 
 function standing({ localPosition, globalPosition, localQueue, globalQueue, shortages, holders }) {
-  const overall = globalPosition ? `, and ${count(globalPosition)} in GlobalQueue ${globalQueue}` : "";
+  const overall = globalPosition
+    ? `, and ${count(globalPosition)} in GlobalQueue ${globalQueue}`
+    : "";
   return [
-    localPosition && h("p", `It is number ${count(localPosition)} in LocalQueue ${localQueue}${overall}.`),
+    localPosition &&
+      h("p", `It is number ${count(localPosition)} in LocalQueue ${localQueue}${overall}.`),
     shortages.map(({ needed, resource, flavor, short }) =>
-      h("p", `It needs ${needed} ${resource} in flavor ${flavor}, and is ${short} short of that now.`),
+      h(
+        "p",
+        `It needs ${needed} ${resource} in flavor ${flavor}, and is ${short} short of that now.`,
+      ),
     ),
     shortages.length > 0 && !holders.length && h("p", "It is held by jobs that you may not list."),
   ];
@@ -49,7 +58,10 @@ function holders({ holders, moreHolders }) {
     return { key: job, cells: [anchor, badge(phase), globalQueue, holds, priority] };
   };
   return [
-    table(["Held by", "Phase", "Global queue.wide", "Holds", "Priority.number.wide"], holders.map(row)),
+    table(
+      ["Held by", "Phase", "Global queue.wide", "Holds", "Priority.number.wide"],
+      holders.map(row),
+    ),
     moreHolders > 0 && h("p.pager.quiet", `and ${count(moreHolders)} more`),
   ];
 }
