@@ -3,14 +3,17 @@ PYTHON ?= python3
 UV := $(shell command -v uv || echo .tools/bin/uv)
 BIN := .venv/bin
 
-.PHONY: demo test lint unit simulation integration standalone soak bench setup browser clean
+.PHONY: demo test beside lint unit simulation integration standalone soak bench setup browser clean
 
 demo: setup
 	$(BIN)/roadstead demo
 
-# The integration tests mostly wait, so the rest runs beside them.
+# The integration tests mostly wait, so the rest runs beside them, on the CPU that they leave.
 test: setup
-	@$(MAKE) --no-print-directory --jobs=2 --output-sync=target integration lint unit simulation standalone
+	@$(MAKE) --no-print-directory --jobs=2 --output-sync=target integration beside
+
+beside: setup
+	@nice -n 19 $(MAKE) --no-print-directory lint unit simulation standalone
 
 lint: setup
 	$(BIN)/ruff check .
@@ -25,7 +28,7 @@ simulation: setup
 	$(BIN)/pytest -q tests/simulation
 
 integration: setup browser
-	$(BIN)/pytest -q --durations=8 tests/integration --ignore tests/integration/standalone
+	$(BIN)/python -m tests.integration
 
 standalone: setup
 	$(BIN)/pytest -q tests/integration/standalone

@@ -2,10 +2,11 @@
 
 import pytest
 
-from dispatcher.local.deployment import Deployment
 from tests.integration.conftest import deployment, new_team, sandbox, team  # noqa: F401
+from tests.support.hosting import hosted
 
 
 @pytest.fixture(scope="session")
-def started_deployment(sandbox):  # noqa: F811
-    return Deployment(sandbox).start()
+def started_deployment(tmp_path_factory):
+    with hosted(tmp_path_factory.mktemp("sandbox"), settings={}) as started:
+        yield started

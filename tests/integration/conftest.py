@@ -1,30 +1,35 @@
 """One sandbox for every test here. A test leaves it as it found it, or says how to."""
 
 import contextlib
+import os
 from pathlib import Path
 
 import pytest
 
-from cluster_adapters.sandbox.fleet import Sandbox
 from cluster_adapters.sandbox.operators.catalogue import MINIMAL_CRDS
 from cluster_adapters.sandbox.proxy import FaultProxy
-from cluster_adapters.sandbox.specs import ClusterSpec
-from dispatcher.admin import clusters
-from dispatcher.api.cluster import WorkerCluster
-from dispatcher.local.deployment import Deployment
+from tests.support.hosting import LENT, borrow, hosted
 from tests.support.real_crds import install_real_crds
-from tests.support.team import CLUSTERS, INSTANT, Team, until
+from tests.support.restoring import SERVICES, restore
+from tests.support.team import Team, until
 
-QUICK = {"ROADSTEAD_PROBE_SECONDS": "0.4", "ROADSTEAD_LEADER_SECONDS": "5"}
-SERVICES = ("dispatcher", "worker")
 UPSTREAM = Path(__file__).parents[3] / "shared" / "upstream"
 
 
 @pytest.fixture(scope="session")
-def sandbox(tmp_path_factory):
-    fleet = [ClusterSpec(name=name, autoscaler=INSTANT) for name in CLUSTERS]
-    with Sandbox(tmp_path_factory.mktemp("sandbox"), fleet) as started:
-        yield started
+def started_deployment(request, tmp_path_factory):
+    if LENT in os.environ:
+        yield borrow(Path(os.environ[LENT]))
+    elif host := request.config.pluginmanager.get_plugin("host"):
+        yield host.deployment
+    else:
+        with hosted(tmp_path_factory.mktemp("sandbox")) as deployment:
+            yield deployment
+
+
+@pytest.fixture(scope="session")
+def sandbox(started_deployment):
+    return started_deployment.sandbox
 
 
 @pytest.fixture(scope="session")
@@ -34,11 +39,6 @@ def job_crds(sandbox):
         sandbox.install_crds(MINIMAL_CRDS)
         return MINIMAL_CRDS
     return install_real_crds(sandbox, UPSTREAM / "crds")
-
-
-@pytest.fixture(scope="session")
-def started_deployment(sandbox):
-    return Deployment(sandbox, QUICK).start()
 
 
 @pytest.fixture
@@ -95,26 +95,5 @@ def upstream():
 
 
 def _restore(deployment):
-    sandbox, processes = deployment.sandbox, deployment.sandbox.processes
-    for name in [name for name in deployment.health_ports if name not in SERVICES]:
-        processes.stop(name)
-    for name in (
-        "redis",
-        *(f"{cluster.name}-apiserver" for cluster in sandbox.clusters),
-        *SERVICES,
-    ):
-        if not processes.running(name):
-            processes.restart(name)
-    for cluster in sandbox.clusters:
-        cluster.wait_ready()
-    for name, worker in sandbox.workers.items():
-        if worker.autoscaler() != INSTANT:
-            worker.reset(INSTANT)
-        registered = deployment.manager.read(WorkerCluster, name)
-        if registered is None:
-            deployment.register(name)
-        elif registered.spec.cordoned or registered.spec.draining or registered.spec.fenced:
-            clusters.set_flags(
-                deployment.manager, name, cordoned=False, draining=False, fenced=False
-            )
-    until(lambda: all(map(deployment.is_ready, CLUSTERS)), "every cluster to be Ready")
+    if LENT not in os.environ:
+        restore(deployment)

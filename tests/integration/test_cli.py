@@ -18,6 +18,7 @@ from tests.support.team import CLUSTERS, EAST, refused, until
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
+@pytest.mark.xdist_group("namespace-ray")
 def test_the_aks_example_runs_unchanged(team, upstream):
     history = History(team.workers, "ray")
     for name in ("00-namespace.yaml", "40-autoscale-queue.yaml"):

@@ -63,6 +63,7 @@ def test_add_names_what_is_wrong_and_stores_nothing(team, tmp_path):
     assert team.client.get(SECRETS, HOME, "cluster-new") is None
 
 
+@pytest.mark.alone
 def test_the_documented_rights_are_enough_and_new_credentials_need_no_restart(
     team, tmp_path, overwrite
 ):
@@ -90,6 +91,7 @@ def test_the_documented_rights_are_enough_and_new_credentials_need_no_restart(
     team.run_on(EAST, "after")
 
 
+@pytest.mark.alone
 def test_a_stored_kubeconfig_can_neither_run_programs_nor_read_files(team, tmp_path, overwrite):
     marker, good = tmp_path / "ran", stored(team, EAST)
     plugin = {"exec": {"command": "touch", "args": [str(marker)]}}
@@ -106,6 +108,7 @@ def test_a_stored_kubeconfig_can_neither_run_programs_nor_read_files(team, tmp_p
     assert not marker.exists()
 
 
+@pytest.mark.alone
 def test_health_tells_faults_apart(team, overwrite):
     good = stored(team, EAST)
     dead = find_kubeconfig(team.workers[EAST].kubeconfig_for("admin", *free_ports(1)))
@@ -120,6 +123,7 @@ def test_health_tells_faults_apart(team, overwrite):
     assert "forbidden" in team.wait_health(EAST, "Unauthorized").cause.message
 
 
+@pytest.mark.alone
 def test_a_cordoned_cluster_leaves_the_race_and_rejoins_it(team):
     team.queue(by_hand=True, clusters=[EAST, WEST])
     team.submit()
@@ -135,6 +139,7 @@ def test_a_cordoned_cluster_leaves_the_race_and_rejoins_it(team):
 
 
 @pytest.mark.parametrize("command", ["drain", "remove"])
+@pytest.mark.alone
 def test_retiring_a_cluster_stops_its_jobs_before_they_run_elsewhere(team, command):
     team.queue(by_hand=True, clusters=[NORTH, WEST])
     team.run_on(NORTH, stop_seconds=1)
@@ -149,6 +154,7 @@ def test_retiring_a_cluster_stops_its_jobs_before_they_run_elsewhere(team, comma
     assert (team.client.get(SECRETS, HOME, f"cluster-{NORTH}") is None) == removed
 
 
+@pytest.mark.alone
 def test_removing_an_unreachable_cluster_takes_force(team, proxied):
     team.queue(by_hand=True, clusters=[NORTH, WEST])
     proxy = proxied(NORTH)

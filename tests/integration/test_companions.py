@@ -1,6 +1,7 @@
 import base64
 import json
 
+import pytest
 import redis
 
 from cluster_adapters.kube.informer import Informer
@@ -89,6 +90,7 @@ def test_companions_reach_the_winner_alone_before_the_pods_and_go_with_the_job(t
     assert {cluster for cluster, _ in seen} == {WEST}
 
 
+@pytest.mark.alone
 def test_a_shared_config_map_stays_for_its_last_user_and_the_sweep_knows_that(team):
     team.queue(clusters=[EAST])
     team.apply(core(team, "ConfigMap", "shared", data={"a": "1"}))

@@ -9,6 +9,7 @@ from tests.support.team import CLUSTERS, EAST, INSTANT, OUT_OF_STOCK, PROVISIONE
 ONE_RETRY = {"retryStrategy": {"backoffBaseSeconds": 1, "backoffLimitCount": 1}}
 
 
+@pytest.mark.alone
 def test_a_stock_out_everywhere_gives_the_next_job_its_turn_and_never_holds(team):
     for worker in team.workers.values():
         worker.configure(INSTANT.with_pools("gpu", out_of_stock=True))
@@ -95,6 +96,7 @@ def test_the_fifth_failed_start_holds_the_job_until_it_is_released(team):
     team.wait(phase="Succeeded", attempt=6)
 
 
+@pytest.mark.alone
 def test_a_winner_whose_nodes_are_gone_is_stopped_and_the_job_races_again(team):
     team.workers[EAST].reset(INSTANT.changed(enabled=False))
     team.workers[WEST].configure(INSTANT.with_pools("gpu", min_nodes=2))
@@ -117,6 +119,7 @@ def test_a_winner_whose_nodes_are_gone_is_stopped_and_the_job_races_again(team):
 
 
 @pytest.mark.parametrize(("run_seconds", "phase"), [("forever", "Running"), (0, "Succeeded")])
+@pytest.mark.alone
 def test_pods_that_start_or_finish_as_the_timeout_passes_are_not_evicted(team, run_seconds, phase):
     """The dispatcher's last report says "not ready" when the deadline comes, and is out of date."""
     processes, worker = team.deployment.sandbox.processes, team.workers[EAST]
@@ -136,6 +139,7 @@ def test_pods_that_start_or_finish_as_the_timeout_passes_are_not_evicted(team, r
     team.wait(phase=phase, attempt=1, last_eviction=None)
 
 
+@pytest.mark.alone
 def test_a_result_found_while_stopping_is_recorded(team):
     processes = team.deployment.sandbox.processes
     team.queue(by_hand=True)

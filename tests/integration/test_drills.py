@@ -39,6 +39,7 @@ def staged_fault(team):
 
 
 @pytest.mark.parametrize("name", DRILLS)
+@pytest.mark.alone
 def test_a_drill_exercises_every_promise_and_leaves_the_fleet_healthy(deployment, name):
     outcome = run_in_sandbox(deployment, name, POLICIES.get(name, FailoverPolicy.RESTART))
 
@@ -52,6 +53,7 @@ def test_a_drill_exercises_every_promise_and_leaves_the_fleet_healthy(deployment
         assert not cluster.spec.fenced
 
 
+@pytest.mark.alone
 def test_a_drill_goes_red_when_the_dispatcher_does_not_wait_for_a_fence(deployment):
     processes = deployment.sandbox.processes
     argv = [sys.executable, "-P", unsafe_dispatcher.__file__, "dispatcher"]
@@ -69,6 +71,7 @@ def test_a_drill_goes_red_when_the_dispatcher_does_not_wait_for_a_fence(deployme
     assert f"canary ran on {EAST} and " in outcome.verdicts[1].detail
 
 
+@pytest.mark.xdist_group("live-drills")
 def test_a_live_cluster_loss_moves_the_canary_and_leaves_a_real_job_alone(team):
     team.queue(failover={"lostAfter": "2s"})
     real = team.job(run_seconds="forever")
@@ -92,6 +95,7 @@ def test_a_live_cluster_loss_moves_the_canary_and_leaves_a_real_job_alone(team):
     assert len(team.client.list(JOBS, team.namespace)) == 1
 
 
+@pytest.mark.xdist_group("live-drills")
 def test_a_live_cluster_loss_under_wait_keeps_the_canary_where_it_is(team):
     team.queue(failover={"policy": "Wait", "lostAfter": "1s"})
 
@@ -102,6 +106,7 @@ def test_a_live_cluster_loss_under_wait_keeps_the_canary_where_it_is(team):
     assert "attempt 2" not in done.stdout
 
 
+@pytest.mark.xdist_group("live-drills")
 def test_a_live_stockout_sends_the_canary_elsewhere(team):
     team.queue(clusters=[EAST, WEST])
     history = team.history
@@ -113,6 +118,7 @@ def test_a_live_stockout_sends_the_canary_elsewhere(team):
     assert not team.leftovers()
 
 
+@pytest.mark.xdist_group("live-drills")
 def test_a_live_drill_shows_its_plan_and_does_nothing_unless_it_is_accepted(team):
     team.queue()
 
@@ -125,6 +131,7 @@ def test_a_live_drill_shows_its_plan_and_does_nothing_unless_it_is_accepted(team
     assert staged_fault(team) is None
 
 
+@pytest.mark.xdist_group("live-drills")
 def test_a_live_fault_and_its_canary_end_by_themselves_when_the_command_is_killed(team):
     team.queue(by_hand=True)
     history = team.history

@@ -137,6 +137,7 @@ def refuses_to_unsuspend(team, job):
     return False
 
 
+@pytest.mark.alone
 def test_a_restart_keeps_quota_order_and_results(team):
     processes = team.deployment.sandbox.processes
     team.queue(gpus=16, by_hand=True, clusters=[EAST])
@@ -179,6 +180,7 @@ def test_a_name_can_be_used_again_while_its_last_copy_is_retained(team):
     assert shown["spec"]["jobRef"]["uid"] == second["metadata"]["uid"]
 
 
+@pytest.mark.alone
 def test_what_a_forgotten_workload_left_behind_is_swept_and_the_job_does_not_rerun(team):
     processes = team.deployment.sandbox.processes
     team.queue(by_hand=True)

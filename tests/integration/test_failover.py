@@ -10,6 +10,8 @@ from cluster_adapters.pods import is_live
 from dispatcher.api.cluster import WorkerCluster
 from tests.support.team import EAST, NORTH, WEST, until
 
+pytestmark = pytest.mark.alone
+
 
 def overlap(status):
     return next((c for c in status.conditions if c.type == "Overlap"), None)

@@ -34,7 +34,7 @@ from tests.support.kind_samples import GPU, SAMPLES, template
 from tests.support.stored import merged
 from tests.support.team import CLUSTERS, EAST, NORTH, OUT_OF_STOCK, WEST, refused, until
 
-pytestmark = pytest.mark.usefixtures("job_crds")
+pytestmark = [pytest.mark.usefixtures("job_crds"), pytest.mark.xdist_group("namespace-ray")]
 
 MIB = 2**20
 # Pods as (thousandths of a CPU, MiB, GPUs), and how many: read from the manifests by hand.

@@ -51,6 +51,7 @@ def clusters_with_service(lab):
         informer.stop()
 
 
+@pytest.mark.xdist_group("labs")
 def test_lab_1_runs_on_a_lab_node_with_its_scripts(lab):
     run(lab, "submit", "1-verify-node.yaml")
     winner = lab.wait("verify-node", phase="Running").cluster_name
@@ -62,6 +63,7 @@ def test_lab_1_runs_on_a_lab_node_with_its_scripts(lab):
     lab.wait_job(name="verify-node")
 
 
+@pytest.mark.alone
 def test_lab_2_gets_both_nodes_on_one_cluster_or_neither(lab, clusters_with_service):
     lab.workers[EAST].configure(INSTANT.with_pools(POOL, min_nodes=1, max_nodes=1))
     for slow in (WEST, NORTH):
@@ -81,6 +83,7 @@ def test_lab_2_gets_both_nodes_on_one_cluster_or_neither(lab, clusters_with_serv
     assert clusters_with_service == {NORTH}
 
 
+@pytest.mark.xdist_group("labs")
 def test_lab_3_keeps_one_of_three_jobs_waiting_with_no_pods(lab):
     jobs = {"contender-a", "contender-b", "contender-c"}
     history = lab.history

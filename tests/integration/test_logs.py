@@ -95,6 +95,7 @@ def annotate(team, pod, **notes):
     team.workers[EAST].client.patch(PODS, *key_of(pod), {"metadata": {"annotations": notes}})
 
 
+@pytest.mark.xdist_group("logs")
 def test_the_right_to_read_pod_logs_is_enough_and_is_needed(
     team, reader, store, tmp_path, background
 ):
@@ -149,6 +150,7 @@ def test_the_right_to_read_pod_logs_is_enough_and_is_needed(
     team.workers[EAST].client.delete(PODS, foreign)
 
 
+@pytest.mark.xdist_group("logs")
 def test_following_waits_for_the_job_takes_up_a_replacement_pod_and_ends_with_the_job(team, reader):
     team.queue(by_hand=True, clusters=[EAST], retainFinished="1h")
     spec = {"parallelism": 1, "completions": 2}
@@ -184,6 +186,7 @@ def test_following_waits_for_the_job_takes_up_a_replacement_pod_and_ends_with_th
     assert f"train ran on {EAST}, but its pods there are gone" in gone.stderr
 
 
+@pytest.mark.alone
 def test_streams_are_bounded_hold_up_no_job_and_go_with_their_readers(
     team, reader, store, proxied, background
 ):

@@ -38,6 +38,7 @@ def test_a_third_job_waits_with_nothing_anywhere_and_says_what_it_lacks(team):
     team.wait("third", phase="Succeeded")
 
 
+@pytest.mark.alone
 def test_team_a_takes_back_what_team_b_borrowed_with_the_upstream_files(deployment, upstream):
     files = [
         upstream / "aks" / name for name in ("10-resource-flavors.yaml", "30-team-queues.yaml")
@@ -74,6 +75,7 @@ def test_team_a_takes_back_what_team_b_borrowed_with_the_upstream_files(deployme
         assert min(ends_of_b) < first_of_a
 
 
+@pytest.mark.alone
 def test_a_preemption_outlives_its_leader(team):
     cpu_queue(team, 4, preemption=LOWER)
     high = add_priority(team, 10)

@@ -10,6 +10,7 @@ from cluster_adapters.kube.resources import JOBS, POD_TEMPLATES, PODS, PROVISION
 from tests.support.team import CLUSTERS, EAST, INSTANT, NORTH, OUT_OF_STOCK, WEST, until
 
 
+@pytest.mark.alone
 def test_the_first_cluster_to_provision_runs_the_job_and_the_rest_are_swept(team):
     team.workers[EAST].configure(INSTANT.with_pools("gpu", out_of_stock=True))
     team.workers[WEST].configure(INSTANT.with_pools("gpu", provision_seconds=60))
@@ -119,7 +120,7 @@ def test_progress_is_mirrored_and_the_winners_requests_go_once_its_pods_run(team
 
 
 def test_a_finished_copy_stays_for_its_logs_but_holds_no_quota(team):
-    team.queue(clusters=[EAST], retainFinished="4s")
+    team.queue(clusters=[EAST], retainFinished="8s")
     team.submit()
     team.wait_job()
 

@@ -22,6 +22,7 @@ def store(deployment):
         yield client
 
 
+@pytest.mark.alone
 def test_a_clean_stop_hands_over_before_the_lease_runs_out(team):
     deployment = team.deployment
     until(lambda: leads(team, "dispatcher"), "the dispatcher to lead")
@@ -36,6 +37,7 @@ def test_a_clean_stop_hands_over_before_the_lease_runs_out(team):
     assert lease(team)["leaseTransitions"] == before["leaseTransitions"] + 1
 
 
+@pytest.mark.alone
 def test_another_worker_observes_once_the_observer_is_dead(team):
     deployment = team.deployment
     team.queue(by_hand=True)
@@ -49,6 +51,7 @@ def test_another_worker_observes_once_the_observer_is_dead(team):
     assert deployment.sandbox.processes.stop("worker-2") == 0
 
 
+@pytest.mark.alone
 def test_without_redis_both_services_are_alive_but_not_ready_and_say_why(team):
     deployment, processes = team.deployment, team.deployment.sandbox.processes
     team.queue(by_hand=True)
@@ -68,6 +71,7 @@ def test_without_redis_both_services_are_alive_but_not_ready_and_say_why(team):
         wait_for_status(deployment, service, 200)
 
 
+@pytest.mark.alone
 def test_orders_that_redis_remembers_from_before_a_rollback_are_dead(team, store):
     processes = team.deployment.sandbox.processes
     team.queue(by_hand=True, clusters=[EAST, WEST])
@@ -128,6 +132,7 @@ def test_a_service_that_is_set_up_wrongly_says_so_once(team, service):
     assert done.stderr.count("\n") == 1
 
 
+@pytest.mark.alone
 def test_when_the_answer_to_every_write_is_lost_there_is_still_one_copy_and_one_winner(team):
     deployment, processes = team.deployment, team.deployment.sandbox.processes
     team.queue(clusters=[EAST, WEST])

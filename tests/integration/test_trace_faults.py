@@ -2,10 +2,13 @@
 
 import json
 
+import pytest
 import redis
 
 from tests.support.otlp import Receiver
 from tests.support.team import EAST, NORTH, OUT_OF_STOCK, WEST, until
+
+pytestmark = pytest.mark.alone
 
 
 def race_outcomes(spans):

@@ -1,5 +1,7 @@
 """`roadstead why` and Events, from what real API servers hold."""
 
+import pytest
+
 from cluster_adapters.kube.informer import Informer
 from cluster_adapters.kube.objects import key_of
 from cluster_adapters.kube.resources import EVENTS, JOBS, PODS, PROVISIONING_REQUESTS
@@ -21,6 +23,7 @@ def wait_codes(team, expected):
     return why(team)
 
 
+@pytest.mark.alone
 def test_stock_out_quota_and_maximum_are_told_apart_though_the_answer_is_the_same(team):
     team.workers[EAST].reset(INSTANT.with_pools("gpu", out_of_stock=True))
     team.workers[WEST].reset(INSTANT.with_pools("gpu", out_of_stock=True, resize_error=QUOTA_ERROR))

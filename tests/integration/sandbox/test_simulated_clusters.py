@@ -27,6 +27,8 @@ from cluster_adapters.sandbox.proxy import FaultProxy
 from cluster_adapters.sandbox.specs import DEFAULT_AUTOSCALER
 from cluster_adapters.sandbox.waiting import wait_until
 
+pytestmark = pytest.mark.alone
+
 QUICK = DEFAULT_AUTOSCALER.with_pools(provision_seconds=0, boot_seconds=0)
 GPU_POD = {
     "restartPolicy": "Never",
