@@ -2,7 +2,6 @@
 
 import uuid
 
-from dispatcher.api.base import API_VERSION
 from dispatcher.api.workload import Workload
 from dispatcher.local.samples import FLAVOR, GPU
 from workers.steps import Act, Step
@@ -19,10 +18,6 @@ def record(name, *, namespace="team", queue="gpu", at=1000.0, gpus=8, priority=0
     }
     metadata = {"name": f"{name}-{uid}", "namespace": namespace, "uid": uid}
     return Workload.model_validate({"metadata": metadata, "spec": spec, "status": status})
-
-
-def manifest(workload):
-    return {"apiVersion": API_VERSION, "kind": "Workload"} | workload.to_json()
 
 
 def admission(queue, gpus):

@@ -1,0 +1,137 @@
+"""The dashboard in Chromium."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from cluster_adapters.kube.objects import format_time, key_of
+from cluster_adapters.kube.resources import PROVISIONING_REQUESTS
+from tests.support.browser import chromium
+from tests.support.dashboard import Tenant, dispatcher_url
+from tests.support.team import EAST, NORTH, WEST
+
+MARKUP = '<img src="x" onerror="document.title=1"><b id="injected">none left</b>'
+
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as started:
+        yield started
+
+
+@pytest.fixture
+def page(browser, deployment):
+    """No script may fail, break the policy, or ask anything of another server."""
+    url, faults = dispatcher_url(deployment), []
+    with browser.new_context(base_url=url, color_scheme="light") as context:
+        page = context.new_page()
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
+        page.on("request", lambda sent: sent.url.startswith(url) or faults.append(sent.url))
+        yield page
+    assert faults == []
+
+
+def region(page, name):
+    return page.get_by_role("region", name=name, exact=True)
+
+
+def lane(page, cluster):
+    return region(page, "Race").get_by_role("listitem").filter(has_text=cluster)
+
+
+def refuse(team, cluster, message):
+    condition = {"type": "Provisioned", "status": "False", "reason": "CapacityIsNotFound"}
+    condition |= {"message": message, "lastTransitionTime": format_time(0)}
+    patch = {"status": {"conditions": [condition]}}
+    client, request = team.workers[cluster].client, team.request(cluster)
+    client.patch(PROVISIONING_REQUESTS, *key_of(request), patch, "status")
+
+
+def test_a_job_is_followed_from_submission_to_completion_without_a_reload(team, page):
+    loads = []
+    page.on("load", lambda _: loads.append(page.url))
+    team.queue(by_hand=True, clusters=[EAST, WEST, NORTH])
+    page.goto(f"/#/jobs?namespace={team.namespace}")
+    expect(page.get_by_role("heading", name=re.compile("No job"))).to_be_visible()
+
+    team.submit(team.job(run_seconds="forever"))
+    page.get_by_role("link", name="train").click()
+    phase = page.locator(".title .badge")
+    expect(phase).to_have_text("Racing")
+
+    refuse(team, EAST, MARKUP)
+    expect(lane(page, EAST)).to_contain_text("Out of stock")
+    expect(lane(page, EAST)).to_contain_text(MARKUP)
+    assert page.locator("main img, #injected").count() == 0
+
+    team.answer(WEST)
+    expect(phase).to_have_text("Running")
+    expect(lane(page, WEST)).to_contain_text("Won")
+    expect(lane(page, NORTH)).to_contain_text("Lost")
+
+    team.end_pods(WEST)
+    expect(phase).to_have_text("Succeeded")
+    expect(region(page, "Why")).to_contain_text(f"It succeeded on {WEST}")
+    run = region(page, "Trace").get_by_role("listitem").filter(has_text=f"run {WEST}")
+    expect(run).to_contain_text("succeeded")
+
+    page.get_by_role("link", name="Clusters").click()
+    expect(
+        region(page, WEST).get_by_role("img", name=re.compile("Its last .* win"))
+    ).to_be_visible()
+    expect(region(page, EAST)).to_contain_text(re.compile(r"stock-outs\d+ in all"))
+    page.get_by_role("link", name="Queues").click()
+    page.get_by_role("searchbox").fill(team.namespace)
+    expect(page.locator("tbody tr")).to_contain_text(["0 of 64"])
+    page.get_by_role("link", name="Overview").click()
+    expect(region(page, "Fleet")).to_contain_text(WEST)
+    assert len(loads) == 1
+
+
+def test_signing_in_the_keyboard_shared_links_and_a_lost_connection(new_team, page, tmp_path):
+    team, urls = new_team(on=[]), []
+    team.queue(spec={"stopPolicy": "Hold"})
+    team.submit(team.job("alpha"), team.job("beta"))
+    tenant = Tenant(team, tmp_path)
+    page.on("request", lambda sent: urls.append(sent.url))
+    page.set_extra_http_headers({"X-Forwarded-For": "192.0.2.1"})
+    page.goto("/#/jobs?q=alpha")
+    for token in ("wrong", tenant.token):
+        page.get_by_label("Kubernetes token").fill(token)
+        page.keyboard.press("Enter")
+        expect(page.get_by_text("does not accept the token")).to_be_visible(
+            visible=token == "wrong"
+        )
+    jobs = page.locator("a.row-link")
+    expect(jobs).to_have_text(["alpha"])
+    expect(page.get_by_role("searchbox")).to_have_value("alpha")
+
+    page.keyboard.type("gj")
+    expect(jobs).to_have_text(["beta", "alpha"])
+    page.keyboard.type("/bet")
+    expect(jobs).to_have_text(["beta"])
+    assert page.url.endswith("#/jobs?q=bet")
+    page.keyboard.press("Enter")
+    with page.expect_response(re.compile("dashboard/jobs")):
+        expect(jobs).to_be_focused()
+    page.keyboard.press("Enter")
+    expect(region(page, "Why")).to_contain_text("It is number 2 in LocalQueue")
+
+    canvas = "getComputedStyle(document.body).backgroundColor"
+    light = page.evaluate(canvas)
+    page.keyboard.press("t")
+    assert page.evaluate(canvas) != light
+
+    page.context.set_offline(True)
+    expect(page.get_by_role("status")).to_have_text("Disconnected")
+    expect(page.get_by_role("heading", name="beta")).to_be_visible()
+    page.context.set_offline(False)
+    expect(page.get_by_role("status")).to_have_text("Live")
+
+    page.get_by_role("button", name="Sign out").click()
+    expect(page.get_by_label("Kubernetes token")).to_be_visible()
+    assert not [url for url in [*urls, page.url] if tenant.token in url]
