@@ -7,8 +7,10 @@ import socket
 import threading
 import time
 import uuid
+from collections.abc import Iterator
 
 import structlog
+from prometheus_client import Metric
 
 from cluster_adapters.errors import ExplainedError
 from cluster_adapters.identity import installation_id
@@ -22,6 +24,7 @@ from dispatcher.controllers.telemetry import Telemetry
 from dispatcher.controllers.term import Term
 from dispatcher.web.server import WebServer
 from workers.bus import BusError
+from workers.exposition import Exposition, gauge
 from workers.leader_bus import LeaderBus
 from workers.settings import Settings
 
@@ -60,7 +63,8 @@ class Dispatcher:
 
     def run(self) -> None:
         checks = {"/healthz": self._stalled, "/readyz": self._unready}
-        web = WebServer(self._manager, self._installation, self._settings, checks)
+        scrape = Exposition("dispatcher", self._metrics).render
+        web = WebServer(self._manager, self._installation, self._settings, checks, scrape)
         self._election.advertisement = web.advertisement
         web.start()
         # A handler may not take the lock of an Event that the main thread is waiting on.
@@ -134,6 +138,13 @@ class Dispatcher:
                 still_leading=self._election.leading,
                 telemetry=self._telemetry,
             )
+
+    def _metrics(self) -> Iterator[Metric]:
+        # A leader that wakes from a pause still has its term, until the next step.
+        term = self._term if self._election.leading() else None
+        yield gauge("roadstead_leader", "1 on the dispatcher that leads.", (), {(): bool(term)})
+        if term:
+            yield from term.metrics()
 
     def _stalled(self) -> str | None:
         if time.monotonic() - self._stepped_at > _STALL_SECONDS + self._settings.leader_seconds:

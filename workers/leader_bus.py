@@ -1,6 +1,7 @@
 """The dispatcher's end of the bus: hold the epoch, store orders, nudge, read reports."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 import structlog
 from kombu.exceptions import OperationalError
@@ -47,6 +48,15 @@ local key = ARGV[2]
 return redis.call('HDEL', KEYS[2], key, key .. ':revision', key .. ':serial', key .. ':report')
 """
 _FORGET = "if live_epoch() == ARGV[1] then redis.call('UNLINK', KEYS[2], KEYS[3], KEYS[4]) end"
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """What waits in Redis for one cluster."""
+
+    tasks: int
+    unread_seconds: float
+    """The age of the oldest report that the leader has not read."""
 
 
 class LeaderBus(Bus):
@@ -134,6 +144,19 @@ class LeaderBus(Bus):
                     yield cluster, UPSTREAM.validate_json(fields.get("body", ""))
                 except ValidationError:
                     log.warning("dropped an unreadable report", cluster=cluster)
+
+    def backlogs(self, cursors: Mapping[str, str]) -> dict[str, Waiting]:
+        """In one round trip. A report's id begins with Redis's own time, in milliseconds."""
+        with self._explained(), self._redis.pipeline(transaction=False) as pipeline:
+            for cluster, cursor in cursors.items():
+                pipeline.llen(task_queue(cluster))
+                pipeline.xrange(cluster_key(cluster, "reports"), f"({cursor}", count=1)
+            *answers, (seconds, microseconds) = pipeline.time().execute()
+        now, backlogs = seconds + microseconds / 1e6, {}
+        for cluster, tasks, unread in zip(cursors, answers[::2], answers[1::2], strict=True):
+            written_at = int(unread[0][0].partition("-")[0]) / 1000 if unread else now
+            backlogs[cluster] = Waiting(tasks, max(now - written_at, 0))
+        return backlogs
 
     def trim(self, cursors: Mapping[str, str]) -> None:
         with self._explained():

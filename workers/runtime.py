@@ -1,4 +1,4 @@
-"""What both services need to run: logs, start-up checks and health endpoints."""
+"""What both services need to run: logs, start-up checks and health and metrics endpoints."""
 
 import logging
 import socket
@@ -15,6 +15,7 @@ from cluster_adapters.backoff import Backoff
 from cluster_adapters.errors import ExplainedError
 from cluster_adapters.kube.errors import UnreachableError
 from workers.bus import BusDownError
+from workers.exposition import CONTENT_TYPE, METRICS_PATH
 from workers.settings import Settings
 
 T = TypeVar("T")
@@ -67,16 +68,25 @@ def patiently(call: Callable[[], T]) -> T:
         time.sleep(backoff.next())
 
 
-def serve_health(settings: Settings, default_port: int, checks: Mapping[str, Check]) -> None:
+def serve_health(
+    settings: Settings, default_port: int, checks: Mapping[str, Check], scrape: Callable[[], bytes]
+) -> None:
     class Handler(BaseHTTPRequestHandler):
         timeout = 5
 
         def do_GET(self) -> None:
-            check = checks.get(self.path.partition("?")[0])
-            problem = check() if check else f"only {', '.join(checks)} are served"
-            body = f"{problem or 'ok'}\n".encode()
-            self.send_response(404 if check is None else 503 if problem else 200)
-            self.send_header("Content-Type", "text/plain; charset=utf-8")
+            path = self.path.partition("?")[0]
+            if path == METRICS_PATH:
+                self._answer(200, scrape(), CONTENT_TYPE)
+            elif check := checks.get(path):
+                problem = check()
+                self._answer(503 if problem else 200, f"{problem or 'ok'}\n".encode())
+            else:
+                self._answer(404, f"only {', '.join(checks)}, {METRICS_PATH} are served\n".encode())
+
+        def _answer(self, code: int, body: bytes, kind: str = "text/plain; charset=utf-8") -> None:
+            self.send_response(code)
+            self.send_header("Content-Type", kind)
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
             self.wfile.write(body)

@@ -2,18 +2,21 @@
 
 import time
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import structlog
 from celery import bootsteps, signals
+from prometheus_client import Metric
 
 from cluster_adapters.kube.client import KubeClient
 from workers.bus import BusError, task_queue
 from workers.celery_app import CONVERGE_TASK, LOGS_TASK, make_app
+from workers.exposition import Exposition, gauge
 from workers.fleet import Fleet
 from workers.logs.streams import LogStreams
 from workers.runtime import serve_health
+from workers.series import Tally
 from workers.settings import Settings
 from workers.spans import TRACEPARENT
 from workers.worker_bus import WorkerBus
@@ -33,15 +36,22 @@ def run_worker(
     fleet = Fleet(manager, manager_uid, bus, settings, only)
     queues = _Queues(fleet, bus)
     log_streams = LogStreams(fleet.client, settings)
+    tasks = Tally("roadstead_worker_tasks_total", "Tasks that this worker took.", ("cluster",))
     app = make_app(settings)
     app.set_current()
 
     def converge(task: Any, cluster: str, key: str) -> None:
+        tasks.add(cluster)
         context = task.request.get(TRACEPARENT)
         fleet.nudge(cluster, key, context if isinstance(context, str) else None)
 
     def stream_logs(cluster: str, stream: str) -> None:
         log_streams.open(cluster, stream)
+
+    def metrics() -> Iterator[Metric]:
+        ready = queues.unready() is None
+        yield gauge("roadstead_worker_ready", "1 if this worker takes tasks.", (), {(): ready})
+        yield tasks.collect(sorted(fleet.names()))
 
     app.task(name=CONVERGE_TASK, bind=True)(converge)
     app.task(name=LOGS_TASK)(stream_logs)
@@ -51,7 +61,8 @@ def run_worker(
     signals.worker_shutting_down.connect(lambda **_: fleet.stop(), weak=False)
     warnings.filterwarnings("ignore", message=".*superuser privileges")
 
-    serve_health(settings, DEFAULT_PORT, {"/healthz": queues.stalled, "/readyz": queues.unready})
+    checks = {"/healthz": queues.stalled, "/readyz": queues.unready}
+    serve_health(settings, DEFAULT_PORT, checks, Exposition("worker", metrics).render)
     fleet.start()
     try:
         app.Worker(

@@ -34,6 +34,7 @@ class _Delivery:
     sent_at: float = -math.inf
     tries: int = 0
     heard: Heard | None = None
+    unanswered_since: float | None = None
 
     def due_at(self) -> float:
         report = self.heard.report if self.heard else None
@@ -53,6 +54,8 @@ class Courier:
     def __init__(self, bus: OrderBus) -> None:
         self.bus = bus
         self.epoch: Epoch | None = None
+        self.on_answer: Callable[[str, float], None] = lambda cluster, seconds: None
+        """Is told how long each order has waited for a report."""
         self._listening_since = math.inf
         self._deliveries: dict[str, dict[str, _Delivery]] = {}
         self._lock = threading.Lock()
@@ -62,13 +65,27 @@ class Courier:
         with self._lock:
             if epoch != self.epoch:
                 self.epoch, self._deliveries = epoch, {}
-            elif math.isfinite(self._listening_since):
+            elif self.connected:
                 return False
             self._listening_since = now
             return True
 
     def disconnect(self) -> None:
         self._listening_since = math.inf
+
+    @property
+    def connected(self) -> bool:
+        return math.isfinite(self._listening_since)
+
+    def unanswered(self) -> dict[str, list[float]]:
+        """By cluster, when each order that waits for a report was sent."""
+        times: dict[str, list[float]] = {}
+        with self._lock:
+            for deliveries in self._deliveries.values():
+                for cluster, delivery in deliveries.items():
+                    if delivery.unanswered_since is not None:
+                        times.setdefault(cluster, []).append(delivery.unanswered_since)
+        return times
 
     def listening_since(self, now: float) -> float:
         return min(self._listening_since, now)
@@ -87,6 +104,9 @@ class Courier:
             old = delivery.heard.report if delivery.heard else None
             if old and (report.revision, report.sequence) <= (old.revision, old.sequence):
                 return None
+            if delivery.unanswered_since is not None and report.revision >= delivery.revision:
+                self.on_answer(cluster, now - delivery.unanswered_since)
+                delivery.unanswered_since = None
             same = old and (old.revision, old.finding) == (report.revision, report.finding)
             unchanged = old == report.model_copy(update={"sequence": old.sequence if old else 0})
             before = delivery.heard or Heard(report, now, now)
@@ -123,7 +143,7 @@ class Courier:
         """Sends what is new or overdue, and returns when something will be overdue next."""
         with self._lock:
             epoch = self.epoch
-            if epoch is None or not math.isfinite(self._listening_since):
+            if epoch is None or not self.connected:
                 return math.inf
             deliveries = self._deliveries.setdefault(uid, {})
             for directive in directives:
@@ -136,6 +156,9 @@ class Courier:
             delivery = deliveries[directive.cluster.name]
             if now >= delivery.due_at():
                 if order := build(directive):
+                    # Before the send, which the report can overtake.
+                    if delivery.unanswered_since is None:
+                        delivery.unanswered_since = now
                     self.bus.send(epoch, directive.cluster.name, order, repeat=delivery.tries > 0)
                 delivery.sent_at, delivery.tries = now, delivery.tries + 1
         for cluster in sorted(

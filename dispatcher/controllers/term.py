@@ -4,11 +4,12 @@ import contextlib
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, TypeVar
 
 import structlog
+from prometheus_client import Metric
 
 from cluster_adapters.backoff import Backoff
 from cluster_adapters.kinds.registry import KINDS
@@ -17,6 +18,7 @@ from cluster_adapters.kube.informer import Informer
 from cluster_adapters.kube.objects import Key, Obj
 from cluster_adapters.kube.resources import JOBS, Resource
 from dispatcher.controllers.caches import Caches
+from dispatcher.controllers.metrics import LeaderMetrics
 from dispatcher.controllers.telemetry import Telemetry
 from dispatcher.controllers.wiring import Controllers, Wakers
 from dispatcher.controllers.workqueue import Reconcile, WorkQueue
@@ -55,16 +57,20 @@ class Term:
         self._queues = {name: WorkQueue(name) for name in ("workloads", "clusters", "queues")}
         self._begun = threading.Event()
         self._stopped = threading.Event()
+        self._cursors: dict[str, str] = {}
+        caches = Caches(self._informer)
+        self._metrics = LeaderMetrics(caches, bus)
         self.controllers = Controllers(
             manager,
             bus,
-            Caches(self._informer),
+            caches,
             Wakers(*(queue.add for queue in self._queues.values())),
             installation=installation,
             namespace=namespace,
             clock=time.time,
-            witnesses=[telemetry.witness],
+            witnesses=[telemetry.witness, self._metrics.witness],
         )
+        self.controllers.courier.on_answer = self._metrics.history.round_trips.add
         self._thread = threading.Thread(target=self._run, name="reports", daemon=True)
         self._thread.start()
 
@@ -94,6 +100,11 @@ class Term:
             return "reports are no longer read"
         stuck = [n for n, queue in self._queues.items() if queue.longest_in_hand() > _STALL_SECONDS]
         return f"the {stuck[0]} controller is stuck" if stuck else None
+
+    def metrics(self) -> Iterator[Metric]:
+        """None until the caches are whole, since half of them would show jobs that vanish."""
+        if self._begun.is_set():
+            yield from self._metrics.collect(self.controllers.courier, self._cursors)
 
     def _informer(self, resource: Resource, parse: Callable[[Obj], T | None]) -> Informer[T]:
         def changed(key: Key, old: T | None, new: T | None) -> None:
@@ -138,6 +149,7 @@ class Term:
                     self._forget_clusters(epoch, cursors.keys() - clusters.keys())
                 kept = cursors if epoch == read_under else {}
                 cursors, read_under = {name: kept.get(name, "0") for name in clusters}, epoch
+                self._cursors = cursors
                 if epoch is None or not cursors:
                     self._stopped.wait(_READ_SECONDS / 2)
                     continue

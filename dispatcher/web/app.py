@@ -15,6 +15,7 @@ from dispatcher.web.addresses import INSTALLATION_PATH
 from dispatcher.web.auth import UnknownCallerError
 from dispatcher.web.context import Context, Services
 from dispatcher.web.hosts import HostCheck
+from workers.exposition import CONTENT_TYPE, METRICS_PATH
 from workers.runtime import Check
 
 ROUTERS = (logs.router,)
@@ -28,11 +29,17 @@ def bare_app(names: Collection[str], any_host: Collection[str] = ()) -> FastAPI:
     return app
 
 
-def make_app(context: Context, checks: Mapping[str, Check], names: Collection[str]) -> FastAPI:
+def make_app(
+    context: Context,
+    checks: Mapping[str, Check],
+    names: Collection[str],
+    scrape: Callable[[], bytes],
+) -> FastAPI:
     app = bare_app(names, set(checks))
     app.state.context = context
     for path, check in checks.items():
         app.add_api_route(path, _health(check))
+    app.add_api_route(METRICS_PATH, _metrics(scrape))
     app.add_api_route(INSTALLATION_PATH, _installation)
     for router in ROUTERS:
         app.include_router(router)
@@ -46,6 +53,17 @@ def _health(check: Check) -> Callable[[], Awaitable[Response]]:
     async def answer() -> Response:
         problem = await anyio.to_thread.run_sync(check, limiter=threads)
         return PlainTextResponse(f"{problem or 'ok'}\n", 503 if problem else 200)
+
+    return answer
+
+
+def _metrics(scrape: Callable[[], bytes]) -> Callable[[], Awaitable[Response]]:
+    # One at a time, so that a crowd of scrapers cannot starve the controllers.
+    threads = anyio.CapacityLimiter(1)
+
+    async def answer() -> Response:
+        body = await anyio.to_thread.run_sync(scrape, limiter=threads)
+        return Response(body, media_type=CONTENT_TYPE)
 
     return answer
 

@@ -2,7 +2,7 @@
 
 import socket
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from urllib.parse import urlsplit
 
 import uvicorn
@@ -37,6 +37,7 @@ class WebServer:
         installation: str,
         settings: Settings,
         checks: Mapping[str, Check],
+        scrape: Callable[[], bytes],
     ) -> None:
         listener = listen(settings, DEFAULT_PORT)
         everywhere = settings.http_host in ("0.0.0.0", "::")
@@ -54,7 +55,7 @@ class WebServer:
             ReaderBus(settings),
         )
         names = [host, urlsplit(url).hostname or host, *settings.http_names]
-        app = make_app(context, checks, names)
+        app = make_app(context, checks, names, scrape)
         viewers = Viewers(context.gate, private=is_private(listener, settings.public_url))
         app.include_router(dashboard_routes(Board(context.manager), viewers))
         self._server = http_server(app)

@@ -1,0 +1,49 @@
+"""Feeds the metrics from one leader's caches, courier and Redis."""
+
+import contextlib
+import time
+from collections.abc import Iterator, Mapping
+
+from prometheus_client import Metric
+
+from dispatcher.api.workload import Workload, WorkloadStatus
+from dispatcher.controllers.caches import Caches
+from dispatcher.controllers.courier import Courier
+from dispatcher.metrics import gauges
+from dispatcher.metrics.history import History
+from workers.bus import BusError
+from workers.leader_bus import LeaderBus
+
+
+class LeaderMetrics:
+    def __init__(self, caches: Caches, bus: LeaderBus) -> None:
+        self.history = History()
+        self._caches = caches
+        self._bus = bus
+
+    def witness(self, workload: Workload, new: WorkloadStatus) -> None:
+        queue = new.admission.global_queue if new.admission else self._queue_of(workload)
+        self.history.note(queue, workload.status, new)
+
+    def collect(self, courier: Courier, cursors: Mapping[str, str]) -> Iterator[Metric]:
+        """`cursors` say how far each cluster's reports have been read."""
+        caches, now = self._caches, time.time()
+        queues, clusters = caches.global_queues.values(), caches.clusters.values()
+        queue_names, names = [queue.name for queue in queues], [each.name for each in clusters]
+        yield from self.history.collect(queue_names, names)
+        yield from gauges.queue_gauges(queues)
+        yield from gauges.cluster_gauges(clusters)
+        yield from gauges.job_gauges(
+            caches.workloads.values(), self._queue_of, queue_names, names, now
+        )
+        backlogs = None
+        if courier.connected:
+            with contextlib.suppress(BusError):
+                backlogs = self._bus.backlogs({name: cursors.get(name, "0") for name in names})
+        yield from gauges.bus_gauges(names, courier.unanswered(), backlogs, time.time())
+
+    def _queue_of(self, workload: Workload) -> str:
+        if admission := workload.status.admission:
+            return admission.global_queue
+        door = self._caches.local_queues.get(workload.metadata.namespace, workload.spec.queue_name)
+        return door.spec.target if door else gauges.NO_QUEUE
