@@ -26,6 +26,10 @@ rules:
   - apiGroups: [""]
     resources: [services, configmaps, secrets]
     verbs: [get, list, watch, create, delete, update]
+  # Only for `roadstead doctor`, which compares quota with the size of the nodes.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list]
   - apiGroups: [""]
     resources: [podtemplates]
     verbs: [get, list, watch, create, delete]

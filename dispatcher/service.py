@@ -19,6 +19,7 @@ from cluster_adapters.kube.errors import KubeError
 from cluster_adapters.kube.informer import Informer
 from cluster_adapters.kube.objects import Key
 from cluster_adapters.kube.resources import LEASES
+from dispatcher.admin.rights import MISSING_RIGHTS_ANNOTATION, keep_checking_rights
 from dispatcher.controllers.election import LEASE_NAME, Clocks, Election
 from dispatcher.controllers.telemetry import Telemetry
 from dispatcher.controllers.term import Term
@@ -66,6 +67,7 @@ class Dispatcher:
         scrape = Exposition("dispatcher", self._metrics).render
         web = WebServer(self._manager, self._installation, self._settings, checks, scrape)
         self._election.advertisement = web.advertisement
+        keep_checking_rights(self._manager, self._settings.namespace, self._advertise_rights)
         web.start()
         # A handler may not take the lock of an Event that the main thread is waiting on.
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -93,6 +95,11 @@ class Dispatcher:
     def _stop(self) -> None:
         self._stopping = True
         self._wake.set()
+
+    def _advertise_rights(self, missing: str) -> None:
+        self._election.advertisement = self._election.advertisement | {
+            MISSING_RIGHTS_ANNOTATION: missing
+        }
 
     def _holder_changed(self, key: Key, _: str | None, holder: str | None) -> None:
         if key[1] == LEASE_NAME and holder is None:

@@ -9,6 +9,7 @@ from cluster_adapters.errors import ExplainedError
 from dispatcher.cli.commands import (
     clusters,
     dashboard,
+    doctor,
     drills,
     insight,
     jobs,
@@ -33,6 +34,7 @@ app = typer.Typer(
 for group in (local.app, setup.app, jobs.app, insight.app, logs.app, drills.app, services.app):
     app.add_typer(group)
 app.add_typer(dashboard.app)
+app.add_typer(doctor.app)
 app.add_typer(clusters.app, name="cluster")
 
 

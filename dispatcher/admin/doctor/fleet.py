@@ -1,0 +1,76 @@
+"""Each cluster: its worker, its health as the workers see it, and what a visit from here showed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from cluster_adapters.kube.objects import Obj
+from cluster_adapters.preflight import Check
+from dispatcher.admin.doctor.clocks import Reading
+from dispatcher.admin.doctor.findings import Finding, Topic, split_remedy
+from dispatcher.admin.doctor.leader import Leader, RedisVisit
+from dispatcher.core.facts import ClusterView
+from dispatcher.core.remedies import remedy_for
+
+NO_CLUSTERS = Topic("clusters").warning(
+    "None is registered, so no job can run", "Add one with `roadstead cluster add`."
+)
+
+
+@dataclass(frozen=True)
+class ClusterVisit:
+    obstacle: str = ""
+    """Why it could not be examined. That proves nothing, since the workers are elsewhere."""
+    checks: Sequence[Check] = ()
+    clock: Reading | None = None
+    nodes: Sequence[Obj] | None = None
+    """None without the right to list them."""
+
+
+def judge_worker(cluster: ClusterView, leader: Leader | None, redis: RedisVisit | None) -> Finding:
+    topic = Topic("workers", cluster.name)
+    if not (leader and leader.hears_workers):
+        if redis and cluster.name in redis.observed:
+            return topic.ok("A worker serves it")
+        return topic.skipped("No leader hears the workers", "See to the leader and Redis first.")
+    # A seat shows a worker's death some 20 s before the cluster's status does.
+    seated = cluster.name in redis.observed if redis and leader.uses(redis) else None
+    if seated or (seated is None and cluster.ready is not None):
+        return topic.ok("A worker serves it")
+    return topic.fault(
+        "No worker serves it",
+        "Start `roadstead worker` with the dispatcher's manager and Redis, or read its /readyz.",
+    )
+
+
+def judge_health(cluster: ClusterView, leader: Leader | None) -> Finding:
+    topic = Topic("clusters", cluster.name)
+    remedy = remedy_for(cluster.obstacle_reason, "", cluster.name)
+    if cluster.obstacle_reason == "DuplicateCluster":
+        return topic.fault(f"It takes no job: {cluster.closed}", remedy)
+    if cluster.closed:
+        trouble = f". Also: {cluster.trouble}" if cluster.ready is False else ""
+        remedy = remedy or "If that hangs, run `roadstead cluster remove --force`."
+        return topic.warning(f"It takes no job: {cluster.closed}{trouble}", remedy)
+    if cluster.ready is None or not (leader and leader.hears_workers):
+        return topic.skipped("No worker's report on it is current", "See to its worker first.")
+    if cluster.ready:
+        return topic.ok("Its worker finds it ready")
+    return topic.fault(f"Its worker finds it {cluster.obstacle_reason}: {cluster.trouble}", remedy)
+
+
+def judge_visit(cluster: ClusterView, visit: ClusterVisit) -> list[Finding]:
+    name = cluster.name
+    rights = Topic("rights", name)
+    if visit.obstacle:
+        remedy = f"Run `roadstead cluster check {name}` where the workers run."
+        return [rights.skipped(f"Not checked from here: {visit.obstacle}", remedy)]
+    findings = []
+    for check in visit.checks:
+        if not check.ok:
+            topic = rights if check.name == "rights" else Topic("crds", name)
+            # A cluster that has been taken out of service may well be broken.
+            found = topic.warning if cluster.closed else topic.fault
+            findings.append(found(*split_remedy(check.detail, "Fix that on the cluster.")))
+        elif check.name == "rights":
+            findings.append(rights.ok("Its stored credentials have the rights that a worker needs"))
+    return findings
