@@ -39,7 +39,9 @@ def assert_answerable(expression, named, samples):
     for metric, matchers in selectors:
         series = [sample.labels for sample in samples if sample.name == metric]
         assert series, f"{metric} is not in the scrape"
-        assert {*named, *grouped} <= series[0].keys(), expression
+        # A metric without labels may stand beside others, as a condition for them all.
+        if series[0] or len(selectors) == 1:
+            assert {*named, *grouped} <= series[0].keys(), expression
         for label, pattern in MATCHER.findall(matchers):
             values = {labels[label] for labels in series}
             for choice in () if pattern.startswith("$") else pattern.split("|"):
