@@ -2,20 +2,43 @@
 
 import json
 
+import pytest
+
 from cluster_adapters.kube.client import KubeClient
 from cluster_adapters.kube.kubeconfig import find_kubeconfig
+from cluster_adapters.kube.resources import LEASES
 from cluster_adapters.sandbox.proxy import FaultProxy
-from dispatcher.admin.rights import missing_rights
+from dispatcher.admin.rights import MISSING_RIGHTS_ANNOTATION, missing_rights
+from dispatcher.api.cluster import WorkerCluster
 from dispatcher.api.queues import LocalQueue
+from dispatcher.controllers.election import BUS_PROBLEM_ANNOTATION, LEASE_NAME
 from dispatcher.local.samples import own_object
 from tests.support.doctor import examined
-from tests.support.team import CLUSTERS
+from tests.support.team import CLUSTERS, ROOMY, until
+
+
+@pytest.fixture(autouse=True)
+def _settled(deployment):
+    """After another test's outage, the Lease and the pools take a moment to catch up."""
+
+    def settled():
+        manager = deployment.manager
+        lease = manager.client.get(LEASES, manager.settings.namespace, LEASE_NAME)
+        notes = lease["metadata"]["annotations"]
+        known = [manager.read(WorkerCluster, name).status.pools or () for name in CLUSTERS]
+        return (
+            lease["spec"]["holderIdentity"]
+            and (notes.get(MISSING_RIGHTS_ANNOTATION), notes[BUS_PROBLEM_ANNOTATION]) == ("", "")
+            and all(ROOMY.name in [pool.name for pool in pools] for pools in known)
+        )
+
+    until(settled, "the installation to settle")
 
 
 def test_it_finds_the_services_well_and_names_a_teams_mistakes(team):
     sandbox, name = team.deployment.sandbox, team.namespace
-    # Each cluster's pool has two nodes of 100,000 GPUs.
-    team.queue(gpus=600_001)
+    most = len(CLUSTERS) * ROOMY.max_nodes * ROOMY.gpus
+    team.queue(gpus=most + 1)
     door = own_object("LocalQueue", {"name": "stray", "namespace": name}, {"clusterQueue": "gone"})
     team.client.create(LocalQueue.resource, door)
 
@@ -30,7 +53,8 @@ def test_it_finds_the_services_well_and_names_a_teams_mistakes(team):
     assert all(name in found["clocks", ""]["message"] for name in ("dispatcher", *CLUSTERS))
     assert found["queues", f"{name}/stray"]["verdict"] == "fault"
     quota = found["quota", f"{name}/{name}"]
-    assert (quota["verdict"], quota["message"][-15:]) == ("fault", "at most 600000.")
+    assert quota["verdict"] == "fault"
+    assert quota["message"].endswith(f"at most {most}.")
     secrets = [sandbox.redis_url.split(":")[2].split("@")[0]] + [
         line.split(",")[0] for c in sandbox.clusters for line in c.token_file.read_text().split()
     ]

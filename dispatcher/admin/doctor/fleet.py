@@ -46,11 +46,11 @@ def judge_health(cluster: ClusterView, leader: Leader | None) -> Finding:
     topic = Topic("clusters", cluster.name)
     remedy = remedy_for(cluster.obstacle_reason, "", cluster.name)
     if cluster.obstacle_reason == "DuplicateCluster":
-        return topic.fault(f"It takes no job: {cluster.closed}", remedy)
+        return topic.fault(f"It takes no job, since {cluster.closed}", remedy)
     if cluster.closed:
         trouble = f". Also: {cluster.trouble}" if cluster.ready is False else ""
         remedy = remedy or "If that hangs, run `roadstead cluster remove --force`."
-        return topic.warning(f"It takes no job: {cluster.closed}{trouble}", remedy)
+        return topic.warning(f"It takes no job, since {cluster.closed}{trouble}", remedy)
     if cluster.ready is None or not (leader and leader.hears_workers):
         return topic.skipped("No worker's report on it is current", "See to its worker first.")
     if cluster.ready:
