@@ -1,10 +1,14 @@
 """The doctor, while parts of the installation are broken."""
 
+import pytest
+
 from cluster_adapters.kube.resources import CRDS, DEPLOYMENTS
 from dispatcher.admin.install import install
 from dispatcher.api.queues import WorkloadPriorityClass
 from tests.support.doctor import examined
 from tests.support.team import EAST, WEST
+
+pytestmark = pytest.mark.alone
 
 
 def operator(namespace):

@@ -2,10 +2,14 @@
 
 import signal
 
+import pytest
+
 from dispatcher.admin import clusters
 from tests.support.scrapes import scrape
 from tests.support.services import wait_for_status
 from tests.support.team import EAST, NORTH, until
+
+pytestmark = pytest.mark.alone
 
 
 def test_a_standby_adds_nothing_to_the_sums(team):
