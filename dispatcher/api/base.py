@@ -1,5 +1,7 @@
 """What every API type is made of."""
 
+import re
+from decimal import Decimal
 from enum import StrEnum
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -24,11 +26,19 @@ API_VERSION = f"{GROUP}/{VERSION}"
 
 DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _LABEL_WORD = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+_DECIMAL = r"^[0-9]{1,9}(\.[0-9]{1,9})?$"
 
 
 def _quantity(value: Any) -> str:
     quantity.parse_quantity(value)
     return str(value).strip()
+
+
+def _decimal(value: Any) -> Decimal:
+    text = f"{value:f}" if isinstance(value, Decimal) else str(value)
+    if not re.fullmatch(_DECIMAL, text):
+        raise ValueError(f'{value!r} is not an amount; write it like "3.67", with no sign or unit')
+    return Decimal(text)
 
 
 def _seconds(value: Any) -> float:
@@ -50,6 +60,20 @@ Quantity = Annotated[
         }
     ),
 ]
+Amount = Annotated[
+    Decimal,
+    BeforeValidator(_decimal),
+    PlainSerializer(lambda amount: f"{amount:f}"),
+    WithJsonSchema(
+        {
+            "x-kubernetes-int-or-string": True,
+            "pattern": _DECIMAL,
+            "minimum": 0,
+            "maximum": 10**9 - 1,
+        }
+    ),
+]
+"""An exact decimal. Kubernetes has no such number, so a fraction is written in quotes."""
 Duration = Annotated[
     float,
     BeforeValidator(_seconds),

@@ -1,11 +1,22 @@
 """A registered worker cluster."""
 
 from enum import StrEnum
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 from pydantic import Field
 
-from dispatcher.api.base import ApiObject, Cause, Column, Conditions, Model, Name, Time, rule
+from dispatcher.api.base import (
+    Amount,
+    ApiObject,
+    Cause,
+    Column,
+    Conditions,
+    Model,
+    Name,
+    Time,
+    keyed_by,
+    rule,
+)
 from workers.registry import KUBECONFIG_KEY, WORKER_CLUSTERS
 
 
@@ -31,6 +42,12 @@ class StagedFault(Model):
     """From then on it has no effect, and the dispatcher removes it."""
 
 
+class Price(Model):
+    flavor: Name
+    per_node_hour: Amount
+    """Such as "3.67". The whole fleet must use one currency."""
+
+
 class WorkerClusterSpec(Model):
     kubeconfig_secret_ref: SecretRef
     cluster_uid: str = Field(
@@ -47,6 +64,8 @@ class WorkerClusterSpec(Model):
     fenced: bool = False
     """An operator vouches that nothing runs there, so its jobs move without confirmation."""
     drill: StagedFault | None = None
+    prices: Annotated[list[Price] | None, keyed_by("flavor", max_length=64)] = None
+    """What a node of each ResourceFlavor costs there."""
 
 
 class PoolStatus(Model):

@@ -49,6 +49,9 @@ class ResourceFlavorSpec(Model):
     """Only pods that tolerate these may take this flavor."""
     tolerations: list[Toleration] = Field(default_factory=list, max_length=8)
     """Added to pods that take this flavor."""
+    node_size: dict[str, Quantity] | None = Field(default=None, max_length=16)
+    """What one node has for pods, such as nvidia.com/gpu: 8. It serves only to estimate how many
+    nodes a job needs. Default: one node for each pod."""
 
 
 class ResourceFlavor(ApiObject):

@@ -101,6 +101,8 @@ class PodSetAssignment(Model):
     node_labels: dict[str, str] = Field(default_factory=dict)
     """What those flavors add to the pods' nodeSelector."""
     tolerations: list[Opaque] = Field(default_factory=list)
+    pods_per_node: int | None = None
+    """By the flavors' nodeSize, where that is more than one."""
 
 
 class Admission(Model):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from decimal import Decimal
 
 from dispatcher.api.base import Cause
 from dispatcher.api.cluster import PoolStatus, StagedFault
@@ -31,6 +32,8 @@ class ClusterView:
     """The code for `obstacle`."""
     cut_off: bool = False
     """A drill keeps this Workload's orders from it."""
+    prices: Mapping[str, Decimal] = field(default_factory=dict)
+    """For a node-hour, by flavor."""
 
     @property
     def obstacle(self) -> str:

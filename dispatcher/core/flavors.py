@@ -9,6 +9,7 @@ from cluster_adapters.quantity import format_quantity, parse_quantity
 from dispatcher.api.base import Cause
 from dispatcher.api.queues import GlobalQueue, ResourceFlavor, ResourceGroup
 from dispatcher.api.workload import PodSet, PodSetAssignment
+from dispatcher.core.nodes import pods_per_node
 from dispatcher.core.quota.asks import Option
 
 _MAX_OPTIONS = 256
@@ -118,4 +119,5 @@ def _assignment(
         resource_usage={name: format_quantity(amount, name) for name, amount in amounts.items()},
         node_labels={k: v for flavor in chosen for k, v in flavor.spec.node_labels.items()},
         tolerations=[t.to_json() for flavor in chosen for t in flavor.spec.tolerations],
+        pods_per_node=pods_per_node(pods, chosen),
     )

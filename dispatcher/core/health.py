@@ -131,6 +131,7 @@ def cluster_views(clusters: Iterable[WorkerCluster]) -> dict[str, ClusterView]:
             removing=cluster.deleting,
             fenced=spec.fenced,
             drill=spec.drill,
+            prices={price.flavor: price.per_node_hour for price in spec.prices or ()},
             topology_schedulers=tuple(cluster.status.topology_schedulers or ()),
         )
     return views

@@ -1,0 +1,44 @@
+"""How many nodes a job needs, and what they cost. An estimate: no cluster's nodes are read."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
+
+from cluster_adapters.quantity import parse_quantity
+from dispatcher.api.queues import ResourceFlavor
+from dispatcher.api.workload import PodSet, PodSetAssignment
+
+
+def pods_per_node(pods: PodSet, flavors: Iterable[ResourceFlavor]) -> int | None:
+    """None unless the flavors' node size says that several fit."""
+    fits = [
+        parse_quantity(size) // asked
+        for flavor in flavors
+        for resource, size in (flavor.spec.node_size or {}).items()
+        if (asked := parse_quantity(pods.requests.get(resource, 0)))
+    ]
+    return min(fits) if fits and min(fits) > 1 else None
+
+
+def nodes_by_flavor(
+    assignments: Iterable[PodSetAssignment], managed: Iterable[str] | None = None
+) -> dict[str, int]:
+    """With `managed`, only for the pods that ask for one of those resources."""
+    nodes: Counter[str] = Counter()
+    for pods in assignments:
+        if pods.count and not (managed and pods.resource_usage.keys().isdisjoint(managed)):
+            nodes[_node_flavor(pods)] += -(-pods.count // (pods.pods_per_node or 1))
+    return dict(nodes)
+
+
+def hourly_price(nodes: Mapping[str, int], prices: Mapping[str, Decimal]) -> Decimal | None:
+    """Of all those nodes on one cluster. None if it has no price for one of their flavors."""
+    if not nodes.keys() <= prices.keys():
+        return None
+    return sum((prices[flavor] * count for flavor, count in nodes.items()), Decimal(0))
+
+
+def _node_flavor(pods: PodSetAssignment) -> str:
+    """Pods may take a flavor for each resource group. That of their devices names the node."""
+    resource = min(pods.flavors, key=lambda name: ("/" not in name, name), default="")
+    return pods.flavors.get(resource, "")
