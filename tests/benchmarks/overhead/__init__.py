@@ -1,0 +1,1 @@
+"""What dispatching itself costs, on API servers with nothing behind them."""
