@@ -2,6 +2,7 @@
 
 import contextlib
 import pickle
+from functools import partial
 
 from cluster_adapters.kube.client import KubeClient
 from cluster_adapters.sandbox.cluster import Cluster
@@ -54,7 +55,7 @@ class _Lender(pickle.Pickler):
     def reducer_override(self, obj):
         match obj:
             case KubeClient():
-                return KubeClient, (obj.config,)
+                return partial(KubeClient, agent="sandbox"), (obj.config,)
             case Processes():
                 return Processes, (self._folder,)
             case contextlib.ExitStack():
