@@ -76,6 +76,8 @@ class Order(Message):
     requested: bool = False
     """The requests are known to have existed, so they may not be created again."""
     copy_uid: str | None = None
+    may_have_copy: bool = True
+    """False if this serial was never ordered to prepare one."""
     keep_result: bool = False
     """A withdrawal reports the committed copy's result, if it has one, instead of deleting it."""
     lease_until: float | None = None
@@ -154,12 +156,19 @@ class Report(Message):
     """The requests of this serial have existed."""
     released: bool = False
     """The winner's requests have been deleted."""
+    uids: dict[str, str] = Field(default_factory=dict)
+    """Of the requests and templates, so that deleting them takes no read."""
     growth: Answer | None = None
     """The autoscaler's answer to a request for more pods."""
     growths_requested: int = 0
     """The last growth whose request has existed."""
     step: Step | None = None
     """The worker's latest step. Later reports repeat it, since any may be lost."""
+
+    @property
+    def final(self) -> bool:
+        """Whether nothing that a watch could show would change it."""
+        return self.finding is Finding.CLEAN or (self.finding is Finding.FINISHED and self.released)
 
     @property
     def settled(self) -> bool:

@@ -12,7 +12,13 @@ from cluster_adapters.companions import COMPANION_RESOURCES
 from cluster_adapters.kinds.base import AdjustableKind, CopyState
 from cluster_adapters.kinds.registry import KINDS
 from cluster_adapters.kube.api import KubeApi
-from cluster_adapters.kube.errors import ConflictError, KubeError, NotFoundError, RejectedError
+from cluster_adapters.kube.errors import (
+    ConflictError,
+    ForbiddenError,
+    KubeError,
+    NotFoundError,
+    RejectedError,
+)
 from cluster_adapters.kube.objects import Obj, is_deleting, key_of, label_selector
 from cluster_adapters.kube.resources import (
     POD_TEMPLATES,
@@ -22,11 +28,12 @@ from cluster_adapters.kube.resources import (
 )
 from cluster_adapters.pod_trouble import first_trouble
 from cluster_adapters.pods import is_live
-from cluster_adapters.provisioning import REQUEST_DELETED, Answer, Progress, read_answer
+from cluster_adapters.provisioning import Answer, Progress
 from workers.companions import Companions, SecretSource, release
 from workers.contract import MAX_MESSAGE_LENGTH, Finding, Order, Report, Sweep, Verb
 from workers.growth import Resizer
-from workers.obstacles import ObstacleError, check_job_can_land, unclaimed_or_own
+from workers.obstacles import ObstacleError, check_job_can_land, check_namespace, unclaimed_or_own
+from workers.requests import Requests
 
 OWNED_RESOURCES: dict[str, Resource] = {
     resource.full_name: resource
@@ -40,6 +47,7 @@ OWNED_RESOURCES: dict[str, Resource] = {
 }
 
 _CONFLICT_TRIES = 3
+_REMEMBERED = {"requested", "released", "uids", "growths_requested"}
 _FINDINGS = {
     Progress.FAILED: Finding.REQUEST_FAILED,
     Progress.OUT_OF_STOCK: Finding.OUT_OF_STOCK,
@@ -57,6 +65,13 @@ class Assignment:
     previous: Report | None
     sequence: int
     epoch: str
+
+    @property
+    def answered_for_good(self) -> bool:
+        """Then a watch event is only the echo of our own deletions."""
+        previous, order = self.previous, self.instruction
+        current = isinstance(order, Order) and previous and previous.revision == order.revision
+        return bool(current and previous and previous.final)
 
 
 def converge(
@@ -80,9 +95,7 @@ def _report(assignment: Assignment, finding: Finding, message: str = "", **field
     instruction, previous = assignment.instruction, assignment.previous
     owner = instruction.owner if isinstance(instruction, Order) else None
     if owner and previous and previous.serial == owner.serial:
-        fields = (
-            previous.model_dump(include={"requested", "released", "growths_requested"}) | fields
-        )
+        fields = previous.model_dump(include=_REMEMBERED) | fields
     return Report(
         key=instruction.key,
         attempt=owner.attempt if owner else 0,
@@ -124,7 +137,7 @@ class Convergence:
         self._cluster = cluster
         previous = assignment.previous
         self._previous = previous if previous and previous.serial == order.owner.serial else None
-        self._requested = order.requested or bool(self._previous and self._previous.requested)
+        self._requests = Requests(order, cluster, self._previous)
         self._released = bool(self._previous and self._previous.released)
         self._companions = Companions(order, cluster, secrets)
         self._may_have_pods = False
@@ -210,7 +223,7 @@ class Convergence:
         return self._observed(self._kind.read(copy)) if copy else self._found(Finding.COPY_LOST)
 
     def _withdraw(self) -> Report:
-        copy = self._own_copy()
+        copy = self._own_copy() if self._order.may_have_copy else None
         state = self._kind.read(copy) if copy else None
         if copy and state:
             keep_result = self._order.keep_result and state.uid == self._order.copy_uid
@@ -241,42 +254,21 @@ class Convergence:
         return self._found(Finding.STOPPING, f"{live} of its pods have yet to stop")
 
     def _ensure_requests(self) -> Answer:
-        wanted = {request["metadata"]["name"]: request for request in self._order.requests}
-        held = {name: self._unclaimed_or_own(PROVISIONING_REQUESTS, name) for name in wanted}
-        present = [request for request in held.values() if request]
-        if len(present) < len(wanted) and self._requested:
-            # Made again under the same name, it could inherit the old one's answer.
-            return REQUEST_DELETED
-        if len(present) < len(wanted) or not wanted:
-            check_job_can_land(self._order, self._kind, self._cluster)
-            self._companions.check()
-            for template in self._order.templates:
-                self._create_template(template)
-            present += [self._create_request(wanted[name]) for name in held if not held[name]]
-        self._requested = True
-        return min(map(read_answer, present), default=Answer(Progress.PROVISIONED))
-
-    def _create_template(self, template: Obj) -> None:
         try:
-            self._cluster.create(POD_TEMPLATES, template)
-        except ConflictError:
-            self._unclaimed_or_own(POD_TEMPLATES, template["metadata"]["name"])
+            return self._requests.ensure(self._check_job_can_land)
+        except (ObstacleError, NotFoundError, ForbiddenError):
+            # Only now, since a namespace that is missing makes something else fail too.
+            check_namespace(self._owner.namespace, self._cluster)
+            raise
 
-    def _create_request(self, request: Obj) -> Obj:
-        try:
-            return self._cluster.create(PROVISIONING_REQUESTS, request)
-        except NotFoundError:
-            raise ObstacleError(
-                "MissingCRD", "it has no ProvisioningRequest CRD; install it there"
-            ) from None
+    def _check_job_can_land(self) -> None:
+        if not self._order.templates:
+            check_namespace(self._owner.namespace, self._cluster)
+        check_job_can_land(self._order, self._kind, self._cluster)
+        self._companions.check()
 
     def _delete_requests(self) -> None:
-        # Requests first: the autoscaler fails a booking whose template has gone.
-        for resource in (PROVISIONING_REQUESTS, POD_TEMPLATES):
-            for index in range(self._order.pod_sets):
-                obj = self._own(resource, self._owner.object_name(index))
-                if obj and not is_deleting(obj):
-                    self._cluster.delete(resource, obj)
+        self._requests.delete()
         # A withdrawal looks every time, since a slow worker may still be creating.
         self._released = self._order.verb is Verb.START
 
@@ -329,15 +321,6 @@ class Convergence:
         copy = self._find_copy()
         return copy if copy and self._owner.owns(copy) else None
 
-    def _own(self, resource: Resource, name: str) -> Obj | None:
-        obj = self._cluster.get(resource, self._owner.namespace, name)
-        return obj if obj and self._owner.owns(obj) else None
-
-    def _unclaimed_or_own(self, resource: Resource, name: str) -> Obj | None:
-        return unclaimed_or_own(
-            self._cluster.get(resource, self._owner.namespace, name), self._owner
-        )
-
     def _answered(self, answer: Answer) -> Report:
         return self._found(_FINDINGS[answer.progress], answer.message, reason=answer.reason)
 
@@ -356,5 +339,10 @@ class Convergence:
         return self._found(finding, message, reason=reason, copy_state=state)
 
     def _found(self, finding: Finding, message: str = "", **fields: Any) -> Report:
-        memory = {"requested": self._requested, "released": self._released}
+        requests = self._requests
+        memory = {
+            "requested": requests.requested,
+            "uids": requests.uids,
+            "released": self._released,
+        }
         return _report(self._assignment, finding, message, **memory, **fields)

@@ -48,11 +48,12 @@ class ServedCluster:
             lambda: self.link,
             bus,
             self._nudge_from_watch,
+            lambda key: self._nudge_from_watch(key, ""),
             worker_id=worker_id,
             interval=settings.probe_seconds,
         )
 
-    def nudge(self, key: str, context: str | None) -> None:
+    def nudge(self, key: str, context: str) -> None:
         if self._backlog.offer(key, context):
             self._backlog.drain()
 
@@ -60,14 +61,14 @@ class ServedCluster:
         self._backlog.close()
         self._observer.stop()
 
-    def _nudge_from_watch(self, key: str) -> None:
+    def _nudge_from_watch(self, key: str, context: str | None = None) -> None:
         # Not through Celery: a task lost with another worker would never be sent again.
-        if self._backlog.offer(key):
+        if self._backlog.offer(key, context):
             threading.Thread(target=self._backlog.drain, name=f"drain-{self._name}").start()
 
     def _follow_order(self, key: str, context: str | None) -> None:
         assignment = self._bus.assignment(self._name, key)
-        if assignment is None:
+        if assignment is None or (context is None and assignment.answered_for_good):
             return
         link, began = self.link, time.time()
         try:
@@ -158,7 +159,7 @@ class Fleet:
             return served.link.client()
         raise ExplainedError("it is no longer registered.")
 
-    def nudge(self, cluster: str, key: str, context: str | None) -> None:
+    def nudge(self, cluster: str, key: str, context: str) -> None:
         if served := self._served.get(cluster):
             served.nudge(key, context)
 

@@ -41,6 +41,7 @@ class Observer:
         link: Callable[[], Link],
         bus: WorkerBus,
         nudge: Callable[[str], None],
+        insist: Callable[[str], None],
         *,
         worker_id: str,
         interval: float,
@@ -49,6 +50,8 @@ class Observer:
         self._link = link
         self._bus = bus
         self._nudge = nudge
+        self._insist = insist
+        """Asks for a report even if the last one was final."""
         self._worker_id = worker_id
         self._interval = interval
         self._watches: Watches | None = None
@@ -153,7 +156,7 @@ class Observer:
         """
         if time.monotonic() - self._caught_up_at > CATCH_UP_SECONDS:
             for key in self._bus.order_keys(self._cluster):
-                self._nudge(key)
+                self._insist(key)
             self._caught_up_at = time.monotonic()
 
     def _report_strays(self, watches: Watches, epoch: Epoch) -> None:

@@ -19,13 +19,14 @@ class ObstacleError(Exception):
         self.reason = reason
 
 
+def check_namespace(name: str, cluster: KubeApi) -> None:
+    namespace = cluster.get(NAMESPACES, "", name)
+    if namespace is None or is_deleting(namespace):
+        raise ObstacleError("MissingNamespace", f"it has no namespace {name}; create it there")
+
+
 def check_job_can_land(order: Order, kind: JobKind, cluster: KubeApi) -> None:
     owner = order.owner
-    namespace = cluster.get(NAMESPACES, "", owner.namespace)
-    if namespace is None or is_deleting(namespace):
-        raise ObstacleError(
-            "MissingNamespace", f"it has no namespace {owner.namespace}; create it there"
-        )
     if kind.stored_as.group not in ("", JOBS.group):
         _check_kind_is_served(kind, owner, cluster)
     unclaimed_or_own(kind.find(cluster, owner.namespace, order.job_name), owner)

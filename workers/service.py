@@ -43,7 +43,7 @@ def run_worker(
     def converge(task: Any, cluster: str, key: str) -> None:
         tasks.add(cluster)
         context = task.request.get(TRACEPARENT)
-        fleet.nudge(cluster, key, context if isinstance(context, str) else None)
+        fleet.nudge(cluster, key, context if isinstance(context, str) else "")
 
     def stream_logs(cluster: str, stream: str) -> None:
         log_streams.open(cluster, stream)

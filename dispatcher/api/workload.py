@@ -216,6 +216,8 @@ class Lane(Model):
     failures: int = 0
     """Requests that failed in this attempt."""
     retry_at: Time | None = None
+    prepared_serial: int | None = None
+    """The last serial that was ordered to prepare a copy."""
     copy_uid: str | None = Field(default=None, alias="copyUID")
     """The committed copy. No other is ever started."""
     lease: Lease | None = None

@@ -64,7 +64,12 @@ class Term:
             manager,
             bus,
             caches,
-            Wakers(*(queue.add for queue in self._queues.values())),
+            Wakers(
+                workload=self._queues["workloads"].add,
+                cluster=self._queues["clusters"].add,
+                queues=self._queues["queues"].add,
+                urgent_workload=partial(self._queues["workloads"].add, urgent=True),
+            ),
             installation=installation,
             namespace=namespace,
             clock=time.time,

@@ -29,6 +29,8 @@ class Wakers:
     workload: Callable[[Key], None]
     cluster: Callable[[Key], None]
     queues: Callable[[Key], None]
+    urgent_workload: Callable[[Key], None] | None = None
+    """For a job in flight, which a burst of new ones should not hold up."""
 
 
 class Controllers:
@@ -86,7 +88,7 @@ class Controllers:
             if message.key == SWEEP_KEY and message.finding is Finding.CLEAN and self.courier.epoch:
                 self.courier.bus.drop(self.courier.epoch, cluster, SWEEP_KEY)
             elif key := self.courier.hear(cluster, message, self._clock()):
-                self._wake.workload(key)
+                (self._wake.urgent_workload or self._wake.workload)(key)
             elif message.key != SWEEP_KEY:
                 self.courier.drop_if_unknown(cluster, message.key)
             return

@@ -4,6 +4,7 @@ import heapq
 import math
 import threading
 import time
+from collections import OrderedDict
 from collections.abc import Callable
 
 import structlog
@@ -23,7 +24,8 @@ class WorkQueue:
     def __init__(self, name: str) -> None:
         self._name = name
         self._lock = threading.Condition()
-        self._ready: dict[Key, None] = {}
+        self._lines: tuple[OrderedDict[Key, None], ...] = OrderedDict(), OrderedDict()
+        """The urgent, then the rest."""
         self._in_hand: dict[Key, float] = {}
         self._due: dict[Key, float] = {}
         self._timers: list[tuple[float, Key]] = []
@@ -48,9 +50,9 @@ class WorkQueue:
         for thread in self._threads:
             thread.join(max(deadline - time.monotonic(), 0))
 
-    def add(self, key: Key) -> None:
+    def add(self, key: Key, urgent: bool = False) -> None:
         with self._lock:
-            self._ready[key] = None
+            self._line_up(key, urgent)
             self._lock.notify()
 
     def longest_in_hand(self) -> float:
@@ -81,12 +83,12 @@ class WorkQueue:
             while not self._stopped:
                 now = time.monotonic()
                 while self._timers and self._timers[0][0] <= now:
-                    due, key = heapq.heappop(self._timers)
-                    if self._due.get(key) == due:
-                        self._ready[key] = None
-                for key in self._ready:
-                    if key not in self._in_hand:
-                        del self._ready[key]
+                    due, timed = heapq.heappop(self._timers)
+                    if self._due.get(timed) == due:
+                        self._line_up(timed, urgent=False)
+                for line in self._lines:
+                    if (key := self._first_free(line)) is not None:
+                        del line[key]
                         self._due.pop(key, None)
                         self._in_hand[key] = now
                         # Whoever was watching the timers is busy now; hand that over.
@@ -94,6 +96,15 @@ class WorkQueue:
                         return key
                 self._lock.wait(min(self._timers[0][0] - now, 3600) if self._timers else None)
         return None
+
+    def _line_up(self, key: Key, urgent: bool) -> None:
+        first, rest = self._lines
+        if urgent:
+            rest.pop(key, None)
+        (first if urgent or key in first else rest)[key] = None
+
+    def _first_free(self, line: OrderedDict[Key, None]) -> Key | None:
+        return next((key for key in line if key not in self._in_hand), None)
 
     def _done(self, key: Key, due: float) -> None:
         with self._lock:

@@ -80,6 +80,8 @@ class Draft:
     def order(self, lane: Lane, verb: Verb) -> None:
         lane.order, lane.ordered_at = verb, self.now
         lane.revision += 1
+        if verb is Verb.PREPARE:
+            lane.prepared_serial = lane.serial
         self.write_within(0)
 
     def withdraw(self, lane: Lane) -> None:

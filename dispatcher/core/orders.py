@@ -94,6 +94,7 @@ def build_order(
         pod_sets=lane.pod_sets,
         requested=lane.state in _REQUEST_WAS_SEEN,
         copy_uid=lane.copy_uid,
+        may_have_copy=bool(lane.copy_uid) or lane.prepared_serial == lane.serial,
         keep_result=wants_result(workload.status, lane),
         lease_until=lane.lease.expires_at if lane.lease else None,
         traced=directive.revision == lane.revision,

@@ -31,7 +31,7 @@ def epoch_check(patch):
 
 def uid_check_on_start(patch):
     def any_copy(self):
-        return self._own(self._kind.resource, self._order.job_name)
+        return self._own_copy()
 
     patch.setattr(Convergence, "_committed_copy", any_copy)
 

@@ -24,23 +24,27 @@ class Worker:
         self._fleet = fleet
         self._bus = BusConnection(process, fleet.redis, fleet.scenario)
         self._backlogs = {}
+        self._insisted = set()
         for name, cluster in fleet.clusters.items():
             self._backlogs[name] = backlog = KeyQueue(process, partial(self._follow_order, cluster))
-            Observer(process, fleet, cluster, self._bus, backlog.add)
+            Observer(process, fleet, cluster, self._bus, backlog.add, partial(self.nudge, name))
 
     def nudge(self, cluster, key):
+        self._insisted.add((cluster, key))
         self._backlogs[cluster].add(key)
 
     def _follow_order(self, cluster, key):
         errand = self._bus.assignment(cluster.name, key)
-        if errand:
+        insisted = (cluster.name, key) in self._insisted
+        if errand and (insisted or not errand.assignment.answered_for_good):
             connection = KubeConnection(self.process, cluster, self._fleet.scenario, errand)
             report = converge(errand.assignment, connection)
             self._bus.publish(cluster.name, errand.assignment.epoch, report)
+        self._insisted.discard((cluster.name, key))
 
 
 class Observer:
-    def __init__(self, process, fleet, cluster, bus, nudge):
+    def __init__(self, process, fleet, cluster, bus, nudge, insist):
         self._process = process
         self._world = process.world
         self._fleet = fleet
@@ -48,6 +52,7 @@ class Observer:
         self._connection = KubeConnection(process, cluster, fleet.scenario)
         self._bus = bus
         self._nudge = nudge
+        self._insist = insist
         self._watching = False
         self._caught_up_at = 0.0
         self._probed_at = None
@@ -83,7 +88,7 @@ class Observer:
         if not self._watching or self._world.now - self._caught_up_at > CATCH_UP_SECONDS:
             self._watching, self._caught_up_at = True, self._world.now
             for key in ordered:
-                self._nudge(key)
+                self._insist(key)
         strays = [
             Stray(kind=resource.full_name, name=meta["name"], uid=meta["uid"], owner=owner)
             for resource, meta, owner in objects

@@ -70,6 +70,11 @@ def prepared(change):
     return rig.submit().wait(5)
 
 
+def drop_namespace(cluster):
+    cluster.delete(NAMESPACES, cluster.get(NAMESPACES, "", NAMESPACE))
+    failing(cluster, "create", "PodTemplate", api_error(404, "no such namespace"))
+
+
 def waiting_container(reason):
     container = {"name": "main", "state": {"waiting": {"reason": reason}}}
     return Rig().submit().answer().add_pod({"containerStatuses": [container]})
@@ -279,9 +284,7 @@ OF_A_CLUSTER = {
     "MissingCRD": lambda: prepared(
         lambda east: failing(east, "create", "ProvisioningRequest", api_error(404, "not found"))
     ),
-    "MissingNamespace": lambda: prepared(
-        lambda east: east.delete(NAMESPACES, east.get(NAMESPACES, "", NAMESPACE))
-    ),
+    "MissingNamespace": lambda: prepared(drop_namespace),
     "MissingSecret": lambda: needing(volumes=[{"name": "v", "secret": {"secretName": "key"}}]),
     "MissingConfigMap": lambda: needing(volumes=[{"name": "v", "configMap": {"name": "data"}}]),
     "MissingService": lambda: bringing("Service/absent"),
