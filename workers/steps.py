@@ -18,6 +18,7 @@ class Act(StrEnum):
     QUEUE = "queue"
     HELD = "held"
     ATTEMPT = "attempt"
+    CHOICE = "choice"
     RACE = "race"
     COMMIT = "commit"
     START = "start"
@@ -41,7 +42,7 @@ WORKER_PARENTS = {
 }
 """What workers do, each with the dispatcher's step that it serves."""
 
-PARENTS = frozenset({Act.ATTEMPT, *WORKER_PARENTS.values()})
+PARENTS = frozenset({Act.ATTEMPT, Act.CHOICE, *WORKER_PARENTS.values()})
 """Each happens once for its attempt, cluster and serial, so its id needs no time."""
 
 

@@ -16,9 +16,9 @@ from cluster_adapters.names import GROUP
 from dispatcher.admin.kueue import Translation, translate
 from dispatcher.admin.manager import Manager
 from dispatcher.admin.manifests import Manifest, refuse_repeats
-from dispatcher.admin.spelling import closest, closest_field, suggestion_from_server
+from dispatcher.admin.spelling import closest, first_problem, suggestion_from_server
 from dispatcher.admin.waiting import eventually
-from dispatcher.api.base import API_VERSION, ApiObject
+from dispatcher.api.base import API_VERSION
 from dispatcher.api.crds import API_TYPES
 from dispatcher.api.queues import Cohort, GlobalQueue
 from dispatcher.core.intake import queue_names
@@ -173,7 +173,7 @@ def _validated(manifest: Manifest, origin: Manifest) -> Manifest:
             by_name=False,
         )
     except ValidationError as error:
-        raise origin.error(_first_problem(error, _OWN_TYPES[manifest.kind])) from None
+        raise origin.error(first_problem(error, _OWN_TYPES[manifest.kind])) from None
     if isinstance(parsed, GlobalQueue | Cohort) and (problem := parsed.spec.contradiction()):
         raise origin.error(f"spec: {problem}.")
     given = parsed.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude={"metadata"})
@@ -187,23 +187,6 @@ def _without_nulls(fields: Obj) -> Obj:
         for key, value in fields.items()
         if value is not None
     }
-
-
-def _first_problem(error: ValidationError, api_type: type[ApiObject]) -> str:
-    # A misspelt field also shows as a missing one, and the spelling is the news.
-    problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
-    path = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in problem["loc"]).lstrip(".")
-    if problem["type"] == "extra_forbidden":
-        schema = api_type.model_json_schema(by_alias=True)
-        if meant := closest_field(schema, schema["$defs"], problem["loc"]):
-            return f"{path}: there is no such field. Did you mean {meant}?"
-    advice = {
-        "extra_forbidden": "there is no such field. Check its spelling and indentation",
-        "missing": "this field is required. Add it",
-        "string_type": "it must be text. Put it in quotes",
-        "model_type": "it must be a mapping. Check the indentation",
-    }
-    return f"{path}: {advice.get(problem['type'], problem['msg'].removeprefix('Value error, '))}."
 
 
 def _content(obj: Obj) -> Obj:

@@ -4,6 +4,8 @@ import difflib
 import re
 from collections.abc import Iterable, Sequence
 
+from pydantic import BaseModel, ValidationError
+
 from cluster_adapters.kube.client import KubeClient
 from cluster_adapters.kube.errors import KubeError
 from cluster_adapters.kube.objects import Obj
@@ -25,6 +27,23 @@ def closest_field(schema: Obj, definitions: Obj, path: Sequence[str | int]) -> s
     for name in parents:
         schema = _fields(schema, definitions).get(name, {})
     return closest(word, _fields(schema, definitions))
+
+
+def first_problem(error: ValidationError, model: type[BaseModel]) -> str:
+    # A misspelt field also shows as a missing one, and the spelling is the news.
+    problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+    path = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in problem["loc"]).lstrip(".")
+    if problem["type"] == "extra_forbidden":
+        schema = model.model_json_schema(by_alias=True)
+        if meant := closest_field(schema, schema.get("$defs", {}), problem["loc"]):
+            return f"{path}: there is no such field. Did you mean {meant}?"
+    advice = {
+        "extra_forbidden": "there is no such field. Check its spelling and indentation",
+        "missing": "this field is required. Add it",
+        "string_type": "it must be text. Put it in quotes",
+        "model_type": "it must be a mapping. Check the indentation",
+    }
+    return f"{path}: {advice.get(problem['type'], problem['msg'].removeprefix('Value error, '))}."
 
 
 def suggestion_from_server(client: KubeClient, obj: Obj, refusal: str) -> str | None:

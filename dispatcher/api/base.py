@@ -98,7 +98,11 @@ def keyed_by(field: str, **constraints: Any) -> Any:
 
 
 def rule(expression: str, message: str) -> Obj:
-    return {"x-kubernetes-validations": [{"rule": expression, "message": message}]}
+    return rules({expression: message})
+
+
+def rules(messages: dict[str, str]) -> Obj:
+    return {"x-kubernetes-validations": [{"rule": r, "message": m} for r, m in messages.items()]}
 
 
 def own_resource(kind: str, plural: str, *, namespaced: bool) -> Resource:

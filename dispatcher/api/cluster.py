@@ -11,13 +11,17 @@ from dispatcher.api.base import (
     Cause,
     Column,
     Conditions,
+    Duration,
     Model,
     Name,
     Time,
     keyed_by,
     rule,
 )
+from dispatcher.api.track_record import MAX_RECORDS, TrackRecord
 from workers.registry import KUBECONFIG_KEY, WORKER_CLUSTERS
+
+IDLE_SECONDS = 10 * 60.0
 
 
 class SecretRef(Model):
@@ -66,6 +70,8 @@ class WorkerClusterSpec(Model):
     drill: StagedFault | None = None
     prices: Annotated[list[Price] | None, keyed_by("flavor", max_length=64)] = None
     """What a node of each ResourceFlavor costs there."""
+    idle_nodes_go_after: Duration = IDLE_SECONDS
+    """Its autoscaler's scale-down-unneeded-time. It serves only for estimates."""
 
 
 class PoolStatus(Model):
@@ -84,6 +90,8 @@ class WorkerClusterStatus(Model):
     pools: list[PoolStatus] | None = None
     unreachable_seconds: int = 0
     """For how long probes have been seen to fail. Roadstead's own outages do not count."""
+    track_records: list[TrackRecord] | None = Field(default=None, max_length=MAX_RECORDS)
+    """What Adaptive dispatch has learnt, by flavor."""
     conditions: Conditions = Field(default_factory=list)
 
 

@@ -1,12 +1,13 @@
 """How a queue's jobs are raced: `spec.dispatch` of a GlobalQueue."""
 
+from decimal import Decimal
 from enum import StrEnum
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
 from cluster_adapters.names import ATOMIC_SCALE_UP_CLASS
-from dispatcher.api.base import Duration, LabelSelector, Model, Name, rule
+from dispatcher.api.base import Amount, Duration, LabelSelector, Model, Name, rules
 
 MAX_CLUSTERS = 256
 
@@ -62,13 +63,46 @@ class Failover(Model):
     """Extra wait after a lease ends. It must cover the clock skew between the clusters."""
 
 
+class StrategyName(StrEnum):
+    ALL_AT_ONCE = "AllAtOnce"
+    INCREMENTAL = "Incremental"
+    ADAPTIVE = "Adaptive"
+
+
+class Incremental(Model):
+    """For the strategy of that name."""
+
+    step_size: int = Field(default=1, ge=1, le=MAX_CLUSTERS)
+    """How many clusters each round adds."""
+    delay: Duration = 3 * 60.0
+    """The length of a round."""
+
+
+class Adaptive(Model):
+    """For the strategy of that name."""
+
+    wait_cost: Amount = Decimal(35)
+    """How many idle node-minutes are as bad as one minute of a job's waiting. With prices, those
+    are minutes of the cheapest cluster's nodes."""
+
+
+_ONE_WAY = "set clusters or clusterSelector, not both"
+_NEEDS_STRATEGY = "{0} applies only with strategy: {1}; set that, or remove {0}"
+_SETTINGS_OF = {"incremental": StrategyName.INCREMENTAL, "adaptive": StrategyName.ADAPTIVE}
+
+
 class Dispatch(Model):
     """Where and how jobs race. An attempt keeps the settings that it was admitted with."""
 
     model_config = ConfigDict(
-        json_schema_extra=rule(
-            "!(has(self.clusters) && has(self.clusterSelector))",
-            "set clusters or clusterSelector, not both",
+        json_schema_extra=rules(
+            {"!(has(self.clusters) && has(self.clusterSelector))": _ONE_WAY}
+            | {
+                f"!has(self.{field}) || (has(self.strategy) && self.strategy == '{name}')": (
+                    _NEEDS_STRATEGY.format(field, name)
+                )
+                for field, name in _SETTINGS_OF.items()
+            }
         )
     )
 
@@ -76,7 +110,11 @@ class Dispatch(Model):
     """The WorkerClusters that race. Default: every cluster."""
     cluster_selector: LabelSelector | None = None
     """Chooses the WorkerClusters by label instead."""
-    strategy: Literal["AllAtOnce"] = "AllAtOnce"
+    strategy: StrategyName = StrategyName.ALL_AT_ONCE
+    """AllAtOnce asks every cluster together. Incremental asks them in order, a few more after each
+    delay. Adaptive learns which to ask first, and when one more is worth its idle nodes."""
+    incremental: Incremental | None = None
+    adaptive: Adaptive | None = None
     provisioning: Provisioning = Provisioning()
     pods_ready_timeout: Duration = 20 * 60.0
     """Pods that are not all ready for this long send the job back to the race."""
@@ -86,7 +124,10 @@ class Dispatch(Model):
     failover: Failover = Failover()
 
     @model_validator(mode="after")
-    def _one_way_to_choose_clusters(self) -> Self:
+    def _has_no_contradiction(self) -> Self:
         if self.clusters and self.cluster_selector:
-            raise ValueError("set clusters or clusterSelector, not both")
+            raise ValueError(_ONE_WAY)
+        for field, name in _SETTINGS_OF.items():
+            if getattr(self, field) and self.strategy is not name:
+                raise ValueError(_NEEDS_STRATEGY.format(field, name))
         return self

@@ -15,6 +15,8 @@ class Diagnosis(Model):
 class ClusterDiagnosis(Diagnosis):
     name: str
     state: LaneState
+    choice: Cause | None = None
+    """Why the strategy has asked it, or has not."""
 
 
 class Shortage(Model):

@@ -170,6 +170,7 @@ class Growth(Model):
 
 
 class LaneState(StrEnum):
+    NOT_ASKED = "NotAsked"
     REQUESTED = "Requested"
     PROVISIONING = "Provisioning"
     OUT_OF_STOCK = "OutOfStock"
@@ -218,6 +219,14 @@ class Lane(Model):
     retry_at: Time | None = None
     prepared_serial: int | None = None
     """The last serial that was ordered to prepare a copy."""
+    choice: Cause | None = None
+    """Why the strategy has asked it in this attempt, or has not. AllAtOnce makes no choice."""
+    ask_at: Time | None = None
+    """When the strategy means to ask it."""
+    first_asked_at: Time | None = None
+    """When the strategy did."""
+    warm_by: Time | None = None
+    """By when it should deliver, if it is thought to have the nodes already."""
     copy_uid: str | None = Field(default=None, alias="copyUID")
     """The committed copy. No other is ever started."""
     lease: Lease | None = None

@@ -17,6 +17,7 @@ from dispatcher.cli.commands import (
     logs,
     services,
     setup,
+    simulate,
 )
 from dispatcher.cli.options import TARGET
 
@@ -34,6 +35,7 @@ app = typer.Typer(
 for group in (local.app, setup.app, jobs.app, insight.app, logs.app, drills.app, services.app):
     app.add_typer(group)
 app.add_typer(dashboard.app)
+app.add_typer(simulate.app)
 app.add_typer(doctor.app)
 app.add_typer(clusters.app, name="cluster")
 

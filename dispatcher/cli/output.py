@@ -21,7 +21,7 @@ _STYLES = {
     "yellow": ("OutOfStock", "Retrying", "Evicting", "Pending", "SatOut", "Cordoned", "Draining"),
     "red": ("Failed", "Held", "Unreachable", "NoAutoscaler", "NoWorker", "Stranded", "BROKEN"),
     "cyan": ("Racing", "Requested", "Provisioning", "Admitted"),
-    "dim": ("Lost", "Withdrawn"),
+    "dim": ("Lost", "Withdrawn", "NotAsked"),
 }
 _STYLE_OF = {word: style for style, words in _STYLES.items() for word in words}
 _REMEDIES = {

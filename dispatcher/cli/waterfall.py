@@ -17,7 +17,7 @@ _STYLES = {
     "green": ("won", "succeeded", "committed", "ready", "started"),
     "yellow": ("out of stock", "skipped", "evicted", "held", "blocked", "stopped", "given up"),
     "red": ("failed",),
-    "dim": ("lost", "abandoned", "cancelled"),
+    "dim": ("lost", "abandoned", "cancelled", "not asked"),
 }
 _STYLE_OF = {word: style for style, words in _STYLES.items() for word in words}
 

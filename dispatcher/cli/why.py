@@ -7,6 +7,7 @@ from rich.text import Text
 from cluster_adapters.duration import format_duration
 from cluster_adapters.kube.objects import format_time
 from dispatcher.api.explanation import ClusterDiagnosis, Explanation, QueueStanding
+from dispatcher.api.workload import LaneState
 from dispatcher.cli.output import out, plain, print_table, say, state
 
 
@@ -57,6 +58,8 @@ def _print_standing(queue: QueueStanding) -> None:
 
 def _cluster_row(cluster: ClusterDiagnosis) -> tuple[str, Text, Text]:
     detail = plain(f"{cluster.message[:1].upper()}{cluster.message[1:]}".rstrip("."))
+    if cluster.choice and cluster.state is not LaneState.NOT_ASKED:
+        detail += plain(f". Why it was asked ({cluster.choice.reason}): {cluster.choice.message}")
     remedy = plain(f" {cluster.remedy}".rstrip(), "bold")
     code = plain(cluster.code, str(state(cluster.state).style))
     return cluster.name, code, detail + ("." if cluster.message else "") + remedy

@@ -15,6 +15,7 @@ from dispatcher.api.cluster import WorkerCluster
 from dispatcher.api.workload import Workload
 from dispatcher.controllers.caches import Caches
 from dispatcher.controllers.courier import Courier
+from dispatcher.controllers.learner import Learner
 from dispatcher.core import health
 from dispatcher.core.facts import ClusterView
 from dispatcher.core.strays import is_wanted
@@ -31,12 +32,14 @@ class ClusterController:
         manager: KubeApi,
         caches: Caches,
         courier: Courier,
+        learner: Learner,
         namespace: str,
         clock: Callable[[], float],
     ) -> None:
         self._manager = manager
         self._caches = caches
         self._courier = courier
+        self._learner = learner
         self._namespace = namespace
         self._clock = clock
         self._vitals: dict[str, tuple[str, health.Vitals]] = {}
@@ -62,12 +65,16 @@ class ClusterController:
             cluster = self._patch(cluster, {"metadata": cluster.guard(), "spec": {"drill": None}})
         vitals, now = self._update_vitals(cluster, health.after_silence), self._clock()
         status = health.next_status(cluster.status, vitals, now)
+        if learnt := self._learner.to_save(cluster.name, now):
+            status.track_records = learnt
         if status != cluster.status:
             if status.conditions != cluster.status.conditions:
                 log.info("cluster health", cluster=cluster.name, reason=vitals.cause.reason)
             written = self._manager.replace(cluster.resource, cluster.with_status(status), "status")
             self._caches.clusters.remember(written)
             cluster = WorkerCluster.model_validate(written)
+        if learnt:
+            self._learner.saved(cluster.name, learnt, now)
         if view := self._caches.views.get(cluster.name):
             self._sweep(view, strays)
         if cluster.deleting:

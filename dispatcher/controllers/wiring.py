@@ -16,6 +16,7 @@ from dispatcher.controllers.admissions import Admissions
 from dispatcher.controllers.caches import Caches
 from dispatcher.controllers.clusters import ClusterController
 from dispatcher.controllers.courier import Courier, OrderBus
+from dispatcher.controllers.learner import Learner
 from dispatcher.controllers.queues import ALL_QUEUES, QueueController
 from dispatcher.controllers.workloads import Witness, WorkloadController
 from dispatcher.core.facts import ClusterView
@@ -55,10 +56,11 @@ class Controllers:
         self._begun = False
         self._lock = threading.RLock()
         self._admissions = Admissions(caches, wake.workload, lambda: wake.queues(ALL_QUEUES), clock)
+        self._learner = learner = Learner(wake.workload)
         self.workloads = WorkloadController(
-            manager, caches, self._admissions, self.courier, installation, clock, witnesses
+            manager, caches, self._admissions, self.courier, learner, installation, clock, witnesses
         )
-        self.clusters = ClusterController(manager, caches, self.courier, namespace, clock)
+        self.clusters = ClusterController(manager, caches, self.courier, learner, namespace, clock)
         self.queues = QueueController(manager, caches, self._admissions, clock)
 
     def begin(self) -> None:
@@ -67,6 +69,8 @@ class Controllers:
             self._begun = True
             self.caches.settle()
             self.caches.views = cluster_views(self.caches.clusters.values())
+            for cluster in self.caches.clusters.values():
+                self._learner.meet(cluster.name, cluster)
             keys = [
                 workload.key for workload in self.caches.workloads.values()
             ] + self.caches.jobs.workload_keys()
@@ -126,6 +130,7 @@ class Controllers:
 
     def _cluster_changed(self, key: Key) -> None:
         with self._lock:
+            self._learner.meet(key[1], self.caches.clusters.get(*key))
             before, after = self.caches.views, cluster_views(self.caches.clusters.values())
             self.caches.views = after
         self._wake.cluster(key)

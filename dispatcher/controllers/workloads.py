@@ -14,6 +14,7 @@ from dispatcher.controllers.admissions import Admissions
 from dispatcher.controllers.caches import Caches
 from dispatcher.controllers.courier import Courier
 from dispatcher.controllers.jobs import Jobs
+from dispatcher.controllers.learner import Learner
 from dispatcher.core import intake, orders, rehearsal, vetting
 from dispatcher.core.facts import Facts
 from dispatcher.core.lifecycle import Decision, decide, waits_in_queue
@@ -50,6 +51,7 @@ class WorkloadController:
         caches: Caches,
         admissions: Admissions,
         courier: Courier,
+        learner: Learner,
         installation: str,
         clock: Callable[[], float],
         witnesses: Sequence[Witness] = (),
@@ -59,6 +61,7 @@ class WorkloadController:
         self._caches = caches
         self._admissions = admissions
         self._courier = courier
+        self._learner = learner
         self._installation = installation
         self._clock = clock
         self._jobs = Jobs(manager, caches)
@@ -105,7 +108,8 @@ class WorkloadController:
             # Whether it has to wait is not known before every job has had its turn.
             write_at = facts.now + _SOON
         if write_at <= facts.now:
-            workload = self._record(workload, decision)
+            before, workload = workload, self._record(workload, decision)
+            self._learner.learn(before, workload.status, facts)
         if decision.deactivate:
             workload = self._jobs.patch_workload(workload, {}, {"active": False})
         # Neither the bus nor the job may hold the other up.
@@ -126,6 +130,7 @@ class WorkloadController:
             listening_since=self._courier.listening_since(now),
             unfit=unfit,
             job_shows_result=job is None or bool(unfit or kind.read(job).outcome),
+            track_records=self._learner.records,
         )
         if workload.status.admission:
             return self._admissions.hold(workload, facts)
@@ -189,6 +194,7 @@ class WorkloadController:
         uid = self._uids[key]
         self._admissions.release(uid)
         self._jobs.forget(key)
+        self._learner.forget(key)
         self._unwritten_status.forget(key)
         self._unwritten_mirror.forget(key)
         if recalled := self._courier.recall(uid):

@@ -62,7 +62,8 @@ class Draft:
         self.write_within(0)
 
     def note_steps(self) -> None:
-        timeline.bring_up_to_date(self.status, self.facts, self.workload.spec.submitted_at)
+        if self.facts.traced:
+            timeline.bring_up_to_date(self.status, self.facts, self.workload.spec.submitted_at)
 
     def explain(self, cause: Cause, within: float = 1.0) -> None:
         cause = _bounded(cause)

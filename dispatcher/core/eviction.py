@@ -74,6 +74,6 @@ def evict(draft: Draft, cause: Cause, *, failed_start: bool = False, pause: bool
 def leave(draft: Draft, lane: Lane, state: LaneState) -> None:
     """Withdraws from a cluster. A lane that says why it fell behind goes on saying so."""
     draft.withdraw(lane)
-    lane.retry_at = None
+    lane.retry_at = lane.ask_at = None
     if lane.state in (*_STILL_IN_THE_RACE, LaneState.RETRYING, LaneState.WON):
         draft.show(lane, state)

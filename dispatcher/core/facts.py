@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 
 from dispatcher.api.base import Cause
-from dispatcher.api.cluster import PoolStatus, StagedFault
+from dispatcher.api.cluster import IDLE_SECONDS, PoolStatus, StagedFault
 from dispatcher.api.dispatch import Dispatch
+from dispatcher.api.track_record import TrackRecord
 from dispatcher.api.workload import Admission, Preemption, Preemptor
 from workers.contract import Report
 
@@ -34,6 +35,7 @@ class ClusterView:
     """A drill keeps this Workload's orders from it."""
     prices: Mapping[str, Decimal] = field(default_factory=dict)
     """For a node-hour, by flavor."""
+    idle_seconds: float = IDLE_SECONDS
 
     @property
     def obstacle(self) -> str:
@@ -81,6 +83,10 @@ class Facts:
     """Its quota was granted by a deposed leader, and is not there."""
     job_shows_result: bool = False
     """The manager's job has been told the result, or cannot be."""
+    track_records: Mapping[tuple[str, str], TrackRecord] = field(default_factory=dict)
+    """By cluster and flavor."""
+    traced: bool = True
+    """Steps decide nothing, so `roadstead simulate` saves the time of recording them."""
 
 
 def permitted(

@@ -99,6 +99,7 @@ def next_status(status: WorkerClusterStatus, vitals: Vitals, now: float) -> Work
         topology_schedulers=vitals.topology_schedulers,
         pools=vitals.pools,
         unreachable_seconds=seconds,
+        track_records=status.track_records,
         conditions=with_condition(status.conditions, READY, vitals.ready, vitals.cause, now),
     )
 
@@ -132,6 +133,7 @@ def cluster_views(clusters: Iterable[WorkerCluster]) -> dict[str, ClusterView]:
             fenced=spec.fenced,
             drill=spec.drill,
             prices={price.flavor: price.per_node_hour for price in spec.prices or ()},
+            idle_seconds=spec.idle_nodes_go_after,
             topology_schedulers=tuple(cluster.status.topology_schedulers or ()),
         )
     return views

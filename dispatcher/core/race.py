@@ -1,9 +1,9 @@
-"""The race: ask every cluster, prepare a copy on the first that delivers, commit it."""
+"""The race: ask the clusters, prepare a copy on the first that delivers, commit it."""
 
 from cluster_adapters.backoff import doubling
 from cluster_adapters.duration import format_duration
 from dispatcher.api.base import Cause
-from dispatcher.api.dispatch import Dispatch
+from dispatcher.api.dispatch import Dispatch, StrategyName
 from dispatcher.api.workload import Lane, LaneState, Lease, Phase
 from dispatcher.core import failover, stock
 from dispatcher.core.draft import Draft
@@ -11,6 +11,7 @@ from dispatcher.core.eviction import evict, leave, reason_to_stop
 from dispatcher.core.facts import ClusterView, Grant, permitted
 from dispatcher.core.quota.usage import flavors_of
 from dispatcher.core.standing import next_attempt
+from dispatcher.core.strategies.turns import take_turns
 from workers.contract import Finding, Report, Verb
 
 _ASKING = (Verb.PROVISION, Verb.PREPARE)
@@ -55,7 +56,8 @@ def race(draft: Draft) -> None:
     if prepared and not failover.copy_may_return(draft):
         _commit(draft, prepared)
         return
-    _prepare_first_provisioned(draft, lanes)
+    if not _prepare_first_provisioned(draft, lanes) and _takes_turns(draft):
+        _follow_strategy(draft, lanes)
     taking_part = {lane.state for lane in lanes} - {LaneState.SAT_OUT}
     if len(lanes) == len(clusters) and taking_part == {LaneState.FAILED}:
         message = f"Every cluster in the race failed. {_standings(lanes)}"
@@ -71,7 +73,8 @@ def _update_lanes(draft: Draft, clusters: list[ClusterView]) -> list[Lane]:
     """This attempt's lanes. A cluster joins once its earlier objects are confirmed gone."""
     status, names = draft.status, {cluster.name for cluster in clusters}
     for lane in status.clusters:
-        if lane.order in _ASKING and lane.name not in names:
+        held_back = lane.state is LaneState.NOT_ASKED and lane.attempt == status.attempt
+        if (lane.order in _ASKING or held_back) and lane.name not in names:
             draft.withdraw(lane)
             draft.show(
                 lane, LaneState.SAT_OUT, "the job may no longer run there", reason="NotPermitted"
@@ -82,6 +85,8 @@ def _update_lanes(draft: Draft, clusters: list[ClusterView]) -> list[Lane]:
         if lane.order is None and lane.attempt != status.attempt:
             lane.attempt, lane.failures, lane.retry_at = status.attempt, 0, None
             lane.state, lane.message, lane.reason = LaneState.REQUESTED, "", None
+            if lane.choice:
+                lane.choice = lane.ask_at = lane.first_asked_at = lane.warm_by = None
         if lane.attempt == status.attempt:
             _update_lane(draft, lane, cluster)
             lanes.append(lane)
@@ -102,17 +107,40 @@ def _update_lane(draft: Draft, lane: Lane, cluster: ClusterView) -> None:
     elif cluster.obstacle:
         state = LaneState.UNREACHABLE if cluster.down_for else LaneState.SAT_OUT
         draft.show(lane, state, cluster.obstacle, reason=cluster.obstacle_reason)
+    elif lane.order is None and lane.first_asked_at is None and _takes_turns(draft):
+        draft.show(lane, LaneState.NOT_ASKED)
     elif lane.order is None and draft.due(lane.retry_at or 0):
-        lane.serial, lane.retry_at = lane.serial + 1, None
-        lane.pod_sets = len(draft.workload.spec.pod_sets)
-        lane.companions = draft.workload.spec.companions
-        draft.order(lane, Verb.PROVISION)
-        draft.show(lane, LaneState.REQUESTED)
+        lane.warm_by = None
+        _ask(draft, lane)
     elif lane.order in _ASKING:
         if heard := draft.heard(lane):
             _follow_report(draft, lane, heard.report)
         elif cluster.ready is None and draft.due((lane.ordered_at or 0) + _WORKER_PATIENCE):
             draft.show(lane, LaneState.NO_WORKER, _NO_WORKER)
+
+
+def _ask(draft: Draft, lane: Lane) -> None:
+    lane.serial, lane.retry_at = lane.serial + 1, None
+    lane.pod_sets = len(draft.workload.spec.pod_sets)
+    lane.companions = draft.workload.spec.companions
+    draft.order(lane, Verb.PROVISION)
+    draft.show(lane, LaneState.REQUESTED)
+
+
+def _takes_turns(draft: Draft) -> bool:
+    return draft.dispatch.strategy is not StrategyName.ALL_AT_ONCE
+
+
+def _follow_strategy(draft: Draft, lanes: list[Lane]) -> None:
+    """After an outage of ours a cluster may seem late only because it has yet to be heard."""
+    since = draft.facts.listening_since
+    unheard = any(
+        lane.order in _ASKING and (lane.ordered_at or 0) < since and not draft.heard(lane)
+        for lane in lanes
+    )
+    if not unheard or draft.due(since + _WORKER_PATIENCE):
+        for lane in take_turns(draft, lanes):
+            _ask(draft, lane)
 
 
 def _follow_report(draft: Draft, lane: Lane, report: Report) -> None:
@@ -173,12 +201,15 @@ def _retry(draft: Draft, lane: Lane, report: Report) -> None:
     draft.show(lane, LaneState.RETRYING, message)
 
 
-def _prepare_first_provisioned(draft: Draft, lanes: list[Lane]) -> None:
-    """One copy at a time, unless its cluster has fallen sick: stopped copies do no harm."""
+def _prepare_first_provisioned(draft: Draft, lanes: list[Lane]) -> bool:
+    """One copy at a time, unless its cluster has fallen sick: stopped copies do no harm.
+
+    True while one is being prepared in good time.
+    """
     for lane in lanes:
         healthy = lane.order is Verb.PREPARE and lane.state is LaneState.PROVISIONED
         if healthy and not draft.due((lane.ordered_at or 0) + _PREPARE_PATIENCE):
-            return
+            return True
     ready = [
         (heard.since, position)
         for position, lane in enumerate(lanes)
@@ -188,6 +219,7 @@ def _prepare_first_provisioned(draft: Draft, lanes: list[Lane]) -> None:
     ]
     if ready:
         draft.order(lanes[min(ready)[1]], Verb.PREPARE)
+    return bool(ready)
 
 
 def _commit(draft: Draft, winner: Lane) -> None:

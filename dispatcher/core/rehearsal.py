@@ -38,6 +38,10 @@ def next_look(workload: Workload, facts: Facts) -> float:
     return facts.now + _TICK if _faults(workload, facts) else math.inf
 
 
+def is_staged(workload: Workload, facts: Facts) -> bool:
+    return bool(_faults(workload, facts))
+
+
 def _faults(workload: Workload, facts: Facts) -> list[tuple[ClusterView, StagedFault]]:
     return [
         (cluster, fault)

@@ -40,6 +40,9 @@ HELD = {
 
 IN_THE_RACE = {
     "Provisioning": "Nothing, while a cluster is still provisioning. Otherwise see each cluster.",
+    "NotItsTurn": "Nothing: it is asked if those before it are late or refuse.",
+    "HedgeTooDear": "To have it asked sooner, raise the queue's dispatch.adaptive.waitCost.",
+    "NotAsked": "",
     "Requested": "",
     "Provisioned": "",
     "OutOfStock": "Wait for Azure, or add another region, zone or VM size.",

@@ -14,6 +14,7 @@ FAILOVERS = ("ClusterLost", "ClusterFenced", "ClusterRemoved", "LeaseExpired")
 
 _RACE_OUTCOMES = {
     LaneState.WON: "won",
+    LaneState.NOT_ASKED: "skipped",
     LaneState.OUT_OF_STOCK: "out of stock",
     LaneState.SAT_OUT: "skipped",
     LaneState.UNREACHABLE: "skipped",
@@ -63,8 +64,8 @@ def _under_way(status: WorkloadStatus, facts: Facts, steps: list[Step]) -> Itera
     if phase in _IN_AN_ATTEMPT:
         yield Step(Act.ATTEMPT, attempt, start=now)
     for lane in status.clusters:
-        if phase is Phase.RACING and lane.attempt == attempt and lane.state != LaneState.FAILED:
-            yield Step(Act.RACE, attempt, lane.name, start=now)
+        if phase is Phase.RACING and lane.attempt == attempt:
+            yield from _in_the_race(lane, now, steps)
         if lane.order in (Verb.PREPARE, Verb.WITHDRAW):
             act = Act.COMMIT if lane.order is Verb.PREPARE else Act.WITHDRAWAL
             yield Step(act, lane.attempt, lane.name, lane.serial, now)
@@ -80,6 +81,26 @@ def _under_way(status: WorkloadStatus, facts: Facts, steps: list[Step]) -> Itera
         yield replace(here, act=Act.GROWTH)
     if phase is Phase.EVICTING:
         yield _eviction(replace(here, reason=status.reason), facts)
+
+
+def _in_the_race(lane: Lane, now: float, steps: list[Step]) -> Iterator[Step]:
+    race = Step(Act.RACE, lane.attempt, lane.name, start=now)
+    if lane.choice:
+        choice = replace(race, act=Act.CHOICE)
+        if lane.first_asked_at is None:
+            yield choice
+        elif not _has_begun(choice, steps):
+            yield choice.ended(now, "asked", lane.choice.reason)
+    # One that began by sitting out keeps its span, since a span cannot begin twice.
+    held_back = lane.state is LaneState.NOT_ASKED and not _has_begun(race, steps)
+    if lane.state is not LaneState.FAILED and not held_back:
+        yield race
+
+
+def _has_begun(step: Step, steps: list[Step]) -> bool:
+    return any(
+        (s.act, s.attempt, s.cluster) == (step.act, step.attempt, step.cluster) for s in steps
+    )
 
 
 def _winner(status: WorkloadStatus) -> Lane | None:
@@ -109,6 +130,9 @@ def _end(step: Step, status: WorkloadStatus, facts: Facts) -> Step:
             return step.ended(now, "admitted")
         case Act.HELD if status.phase is Phase.PENDING:
             return step.ended(now, "released")
+        case Act.CHOICE if lane and lane.choice:
+            outcome = "not asked" if lane.first_asked_at is None else "asked"
+            return step.ended(now, outcome, lane.choice.reason)
         case Act.RACE:
             return step.ended(now, race_outcome(lane) or "lost", (lane and lane.reason) or "")
         case Act.COMMIT:

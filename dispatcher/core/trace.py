@@ -73,6 +73,8 @@ def waterfall(workload: Workload) -> list[tuple[int, Span]]:
 
 def _so_far(step: Step, workload: Workload) -> Step:
     lane = workload.status.lane(step.cluster)
+    if step.act is Act.CHOICE and step.end is None and lane and lane.choice:
+        return replace(step, outcome="not asked", reason=lane.choice.reason)
     if step.act is not Act.RACE or step.end is not None or lane is None:
         return step
     return replace(step, outcome=race_outcome(lane) or "", reason=lane.reason or "")

@@ -8,6 +8,7 @@ from dispatcher.core import race, stock
 from dispatcher.core.facts import ClusterView
 from dispatcher.core.phases import STARTED
 from dispatcher.core.remedies import remedy_for
+from dispatcher.core.strategies.turns import last_call
 
 _PLAIN_WORDS = {
     LaneState.REQUESTED: "asked; its autoscaler has yet to answer",
@@ -83,11 +84,20 @@ def _diagnosis(lane: Lane, job: str, racing: bool) -> ClusterDiagnosis:
     message = lane.message or _PLAIN_WORDS.get(lane.state, "")
     if code == stock.UNEXPLAINED:
         message = _CANNOT_TELL + (f". It said: {lane.message}" if lane.message else "")
+    if lane.state is LaneState.NOT_ASKED:
+        held_back = lane.choice if racing else None
+        code = held_back.reason if held_back else code
+        message = held_back.message if held_back else "it has not been needed"
     # Once the race is over, nothing on a loser needs doing for this job.
     matters = lane.state not in _PLAIN_WORDS and (racing or lane.state is LaneState.STRANDED)
     remedy = remedy_for(code, job, lane.name) if matters else ""
     return ClusterDiagnosis(
-        name=lane.name, state=lane.state, code=code, message=message, remedy=remedy
+        name=lane.name,
+        state=lane.state,
+        code=code,
+        message=message,
+        remedy=remedy,
+        choice=lane.choice,
     )
 
 
@@ -104,6 +114,11 @@ def _deadlines(
         for lane in lanes:
             if lane.retry_at:
                 yield Deadline(at=lane.retry_at, then=f"{lane.name} is asked again")
+            if lane.state is LaneState.NOT_ASKED and lane.ask_at:
+                yield Deadline(at=lane.ask_at, then=f"{lane.name} is asked too")
+        if any(lane.state is LaneState.NOT_ASKED for lane in lanes):
+            at = last_call(status.raced_at or now, dispatch.provisioning.timeout)
+            yield Deadline(at=at, then="every cluster is asked")
     if dispatch is None or status.phase not in STARTED:
         return
     started_at = status.started_at or now

@@ -78,6 +78,7 @@ def quotas(scenario):
 def global_queue(scenario, name, quota):
     a100 = {"name": "a100", "resources": [{"name": GPU, "nominalQuota": quota}]}
     dispatch = {
+        **scenario.strategy,
         "provisioning": {
             "timeout": "30s",
             "retryStrategy": {"backoffLimitCount": 1, "backoffBaseSeconds": 2},

@@ -45,6 +45,7 @@ def simulate(seed, job_count=None, trace=None, sharing=False):
     scenario = (generate_sharing if sharing else generate)(world.random, job_count)
     world.log("scenario", scenario)
     world.seen[f"policy {scenario.policy}"] += 1
+    world.seen[f"strategy {scenario.strategy['strategy']}"] += 1
     fleet = Fleet(world, scenario)
     truth = Truth(fleet)
     for check in CHECKS:

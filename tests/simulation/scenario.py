@@ -8,6 +8,11 @@ from tests.simulation.network import CALL_FAULTS, SOFT_SPOTS
 
 _JOB_COUNTS = (1, 1, 1, 1, 1, 1, 2, 2, 2, 3)
 _CUES = ("Racing", "Prepare", "Evicting", "Succeeded", *[None, "Admitted", "Running"] * 2)
+_STRATEGIES = (
+    *[{"strategy": "AllAtOnce"}] * 2,
+    *({"strategy": "Incremental", "incremental": {"delay": delay}} for delay in ("2s", "1m")),
+    *({"strategy": "Adaptive", "adaptive": {"waitCost": cost}} for cost in (1, 300)),
+)
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,8 @@ class Scenario:
     message_fault_rate: float
     watch_stall_rate: float
     cluster_fault_rate: float
+    strategy: dict
+    """The fields of `dispatch` that choose and tune it."""
     sharing: str | None = None
     """Classic or Fair: two queues that preempt divide the quota between them."""
 
@@ -82,6 +89,7 @@ def generate(random, job_count=None):
         message_fault_rate=pick((0.0, 0.05, 0.3)),
         watch_stall_rate=pick((0.0, 0.0, 0.1)),
         cluster_fault_rate=pick((0.0, 0.0, 0.1, 0.3)),
+        strategy=pick(_STRATEGIES),
     )
     return _with_failover(scenario, random) if random.random() < 0.15 else scenario
 

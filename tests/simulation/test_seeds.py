@@ -22,10 +22,23 @@ MESSAGE_FAULTS = [
     f"{fate} {what}" for fate in ("lost", "duplicated", "delayed") for what in ("task", "report")
 ]
 CLUSTER_FAULTS = ["out of stock", "failed request", "booking expired", "nodes never came"]
+CHOICES = [
+    "FirstRound",
+    "NextRound",
+    "Replacement",
+    "LastCall",
+    "Likeliest",
+    "Untried",
+    "WarmNodes",
+]
 OUTCOMES = [
     "policy Restart",
     "policy Lease",
     "policy Wait",
+    "strategy AllAtOnce",
+    "strategy Incremental",
+    "strategy Adaptive",
+    *(f"choice {code}" for code in CHOICES),
     "change of leader",
     "stepped down",
     "stalled watch",

@@ -68,6 +68,11 @@ class Rig:
         self.manager.create(LocalQueue.resource, door)
         for name in clusters:
             self.register(name, name)
+        self._probes = dict.fromkeys(clusters, Probe(health=Health.READY, covers=0))
+        self.new_leader()
+
+    def new_leader(self):
+        """One that knows only what the manager holds. It does nothing until the next action."""
         self.controllers = Controllers(
             self.manager,
             self,
@@ -80,7 +85,7 @@ class Rig:
         )
         self.controllers.begin()
         self.controllers.bus_works(Epoch("ours", 1, "nonce", "run"))
-        self._probes = dict.fromkeys(clusters, Probe(health=Health.READY, covers=0))
+        return self
 
     def register(self, name, uid):
         spec = {"kubeconfigSecretRef": {"name": name}, "clusterUID": uid}
@@ -131,8 +136,8 @@ class Rig:
     def run(self, cluster="east", name="train"):
         return self.answer(cluster=cluster).copy_shows(cluster, name, active=2, ready=2)
 
-    def finish(self, ending="Complete", cluster="east"):
-        return self.copy_shows(cluster, conditions=[{"type": ending, "status": "True"}])
+    def finish(self, ending="Complete", cluster="east", name="train"):
+        return self.copy_shows(cluster, name, conditions=[{"type": ending, "status": "True"}])
 
     def add_pod(self, status, cluster="east"):
         server = self.clusters[cluster]

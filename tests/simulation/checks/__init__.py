@@ -7,6 +7,7 @@ from tests.simulation.checks.quota import QuotaHolds
 from tests.simulation.checks.results import ResultsAreTrue
 from tests.simulation.checks.sharing import GrowthIsProvisioned, PreemptionsAreSeenThrough
 from tests.simulation.checks.starts import OneWinner, ProvisionFirst
+from tests.simulation.checks.turns import EveryClusterGetsItsTurn
 
 CHECKS = (
     ProvisionFirst,
@@ -19,4 +20,5 @@ CHECKS = (
     EvictionsHaveCauses,
     PreemptionsAreSeenThrough,
     GrowthIsProvisioned,
+    EveryClusterGetsItsTurn,
 )

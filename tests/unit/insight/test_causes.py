@@ -268,6 +268,17 @@ OF_THE_LAST_ATTEMPT = {
 }
 
 OF_A_CLUSTER = {
+    "NotItsTurn": lambda: Rig(TWO, clusters=["west", "east"], strategy="Incremental").submit(),
+    "NotAsked": lambda: (
+        Rig(TWO, clusters=["west", "east"], strategy="Incremental").submit().run("west")
+    ),
+    "HedgeTooDear": lambda: (
+        Rig(TWO, strategy="Adaptive")
+        .submit("first")
+        .run("west", "first")
+        .finish(cluster="west", name="first")
+        .submit()
+    ),
     "Requested": lambda: Rig().submit(),
     "Provisioning": lambda: Rig().submit().answer(ACCEPTED),
     "Provisioned": slow_to_prepare,

@@ -1,0 +1,58 @@
+"""Keeps what Adaptive dispatch learns: at once in memory, and now and then on the manager."""
+
+import math
+import threading
+from collections.abc import Callable, Mapping
+
+from cluster_adapters.kube.objects import Key
+from dispatcher.api.cluster import WorkerCluster
+from dispatcher.api.track_record import TrackRecord
+from dispatcher.api.workload import Workload, WorkloadStatus
+from dispatcher.core.facts import Facts
+from dispatcher.core.strategies.learning import Experience, learns_from
+
+_SAVE_EVERY = 60.0
+
+
+class Learner:
+    def __init__(self, wake: Callable[[Key], None]) -> None:
+        self._wake = wake
+        self._experience = Experience()
+        self._uids: dict[str, str] = {}
+        self._saved_at: dict[str, float] = {}
+        self._lock = threading.Lock()
+
+    @property
+    def records(self) -> Mapping[tuple[str, str], TrackRecord]:
+        return self._experience.records
+
+    def meet(self, name: str, cluster: WorkerCluster | None) -> None:
+        """Starts from the manager's record when a cluster is new to this leader."""
+        uid = cluster.metadata.uid if cluster else ""
+        with self._lock:
+            if self._uids.get(name) != uid:
+                self._uids[name] = uid
+                self._experience.restore(name, (cluster and cluster.status.track_records) or ())
+
+    def learn(self, workload: Workload, after: WorkloadStatus, facts: Facts) -> None:
+        if not learns_from(after):
+            return
+        with self._lock:
+            concerned = self._experience.learn(workload, after, facts)
+        for key in concerned:
+            self._wake(key)
+
+    def forget(self, key: Key) -> None:
+        with self._lock:
+            self._experience.forget_race(key)
+
+    def to_save(self, name: str, now: float) -> list[TrackRecord] | None:
+        with self._lock:
+            due = now >= self._saved_at.get(name, -math.inf) + _SAVE_EVERY
+            return self._experience.of(name) if due and name in self._experience.unsaved else None
+
+    def saved(self, name: str, records: list[TrackRecord], now: float) -> None:
+        with self._lock:
+            self._saved_at[name] = now
+            if records == self._experience.of(name):
+                self._experience.unsaved.discard(name)

@@ -1,0 +1,1 @@
+"""Which clusters a race asks, and when."""

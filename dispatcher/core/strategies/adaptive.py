@@ -1,0 +1,169 @@
+"""Hedged requests: the likeliest cluster first, and the next when that pays.
+
+All costs are in seconds of one idle node at the lowest price in the race.
+"""
+
+import math
+
+from cluster_adapters.duration import format_duration
+from dispatcher.api.dispatch import Adaptive
+from dispatcher.core.strategies import estimates
+from dispatcher.core.strategies.base import NOT_ITS_TURN, Field, Runner, Standing, Turn
+from dispatcher.core.strategies.forecast import WARM_ANSWER, Forecast, best_delay
+
+_OPTIMISM = 1.0
+"""A median in doubt is taken to be this many standard deviations lower, or it would stay so."""
+_MOST_UNTRIED = 3
+_LIKELY = 0.5
+_LEAST_PAUSE = 5.0
+_TOO_DEAR = "HedgeTooDear"
+
+
+def adaptive(field: Field) -> dict[str, Turn]:
+    return _Plan(field).turns()
+
+
+class _Plan:
+    def __init__(self, field: Field) -> None:
+        self._field, self._now = field, field.now
+        self._wait_cost = float((field.dispatch.adaptive or Adaptive()).wait_cost)
+        self._prices = _relative_prices(field)
+        self._asked = self._forecasts(Standing.HOPEFUL)
+        self._unasked = sorted(self._forecasts(Standing.UNASKED), key=self._expected_cost)
+        self._under_way = bool(self._asked)
+        self._turns: dict[str, Turn] = {}
+
+    def turns(self) -> dict[str, Turn]:
+        self._ask_a_first()
+        self._try_the_untried()
+        self._hedge()
+        self._probe()
+        for each in self._unasked:
+            behind = Turn(math.inf, NOT_ITS_TURN, f"others are likelier: {_outlook(each)}")
+            self._turns.setdefault(each.name, behind)
+        return self._turns
+
+    def _ask_a_first(self) -> None:
+        if any(each.refusal < _LIKELY for each in self._asked):
+            return
+        first = next((each for each in self._unasked if each.refusal < _LIKELY), None)
+        out = self._field.that_are(Standing.OUT)
+        if first is None:
+            for each in list(self._unasked):
+                self._ask(each, "Probe", "every cluster seems out of stock, and asking is free")
+        elif out:
+            dropped = max(out, key=lambda runner: runner.first_asked_at)
+            self._ask(first, "Replacement", f"{dropped.name} cannot deliver now; {_outlook(first)}")
+        elif first.warm:
+            self._ask(first, "WarmNodes", _outlook(first))
+        else:
+            self._ask(first, "Likeliest", _outlook(first))
+
+    def _try_the_untried(self) -> None:
+        """Only beside a cluster that is no better known, or that has to make new nodes anyway."""
+        if self._counts_on_warm_nodes():
+            return
+        room = _MOST_UNTRIED - sum(not each.runner.record.requests for each in self._asked)
+        untried = [each for each in self._unasked if not each.runner.record.requests]
+        for each in untried[: max(room, 0)]:
+            self._ask(each, "Untried", _outlook(each))
+
+    def _hedge(self) -> None:
+        while self._unasked:
+            candidate = min(self._unasked, key=lambda each: each.refusal >= _LIKELY)
+            worth = self._idle_cost(candidate) / self._wait_cost if self._wait_cost else math.inf
+            delay = best_delay(self._asked, candidate, worth)
+            if delay:
+                message = f"it is next, but not yet worth its idle nodes: {_outlook(candidate)}"
+                review_at = self._now + max(candidate.median / 2, _LEAST_PAUSE)
+                self._turns[candidate.name] = Turn(
+                    self._now + delay,
+                    _TOO_DEAR,
+                    message,
+                    review_at=review_at if delay == math.inf else math.inf,
+                )
+                return
+            if candidate.warm:
+                self._ask(candidate, "WarmNodes", _outlook(candidate))
+            else:
+                self._ask(candidate, "Hedge", f"{self._grounds()}; {_outlook(candidate)}")
+
+    def _probe(self) -> None:
+        """Those that would be the first choice if they had stock. A refusal costs nothing."""
+        if self._counts_on_warm_nodes():
+            return
+        likely = [self._cost_in_stock(each) for each in self._asked if each.refusal < _LIKELY]
+        for each in list(self._unasked):
+            if each.refusal >= _LIKELY and self._cost_in_stock(each) < min(likely, default=0):
+                self._ask(each, "Probe", f"{_outlook(each)}, and asking is nearly free")
+
+    def _counts_on_warm_nodes(self) -> bool:
+        return any(each.warm >= _LIKELY for each in self._asked)
+
+    def _ask(self, chosen: Forecast, reason: str, message: str) -> None:
+        warm_by = self._now + chosen.warm_in if chosen.warm_in else None
+        self._turns[chosen.name] = Turn(self._now, reason, message, warm_by)
+        self._unasked = [each for each in self._unasked if each is not chosen]
+        self._asked.append(chosen)
+
+    def _grounds(self) -> str:
+        longest = max(self._asked, key=lambda each: (each.refusal < _LIKELY, each.waited))
+        if not self._under_way:
+            return "one more request is worth its idle nodes"
+        return (
+            f"{longest.name} has had {_about(longest.waited)} of its usual {_about(longest.median)}"
+        )
+
+    def _forecasts(self, standing: Standing) -> list[Forecast]:
+        field = self._field
+        return [Forecast.of(runner, field.nodes, field.now) for runner in field.that_are(standing)]
+
+    def _expected_cost(self, each: Forecast) -> tuple[float, float]:
+        # Each refusal puts the next cluster off, and uses up no chance of success.
+        setback = each.runner.record.refusal_seconds * each.refusal / (1 - each.refusal)
+        return self._cost_in_stock(each) + self._wait_cost * setback, self._wait(each) + setback
+
+    def _cost_in_stock(self, each: Forecast) -> float:
+        record, nodes, price = each.runner.record, self._field.nodes, self._prices[each.name]
+        premium = (price - 1) * nodes * record.run_seconds
+        reused = 0.0
+        for batch in estimates.warm_nodes(record, self._now):
+            reused += min(batch.count, nodes) * (batch.gone_at - max(batch.ready_at, self._now))
+            nodes = max(nodes - batch.count, 0)
+        return self._wait_cost * self._wait(each) + premium - reused * price * record.warm_hit_rate
+
+    def _wait(self, each: Forecast) -> float:
+        cold = each.median * math.exp(-_OPTIMISM * estimates.doubt(each.runner.record, self._now))
+        return cold + each.warm * (min(each.warm_in - WARM_ANSWER / 2, cold) - cold)
+
+    def _idle_cost(self, candidate: Forecast) -> float:
+        """Of the gang that loses, which may be either. A dearer winner also runs the job."""
+        mine = self._prices[candidate.name]
+        theirs = min(self._prices[each.name] for each in self._asked)
+        premium = max(mine - theirs, 0) * candidate.runner.record.run_seconds
+        return self._field.nodes * ((mine + theirs) * candidate.runner.idle_seconds + premium) / 2
+
+
+def _relative_prices(field: Field) -> dict[str, float]:
+    """A cluster without a price counts as the dearest of those that have one."""
+    known = [float(runner.price) for runner in field.runners if runner.price is not None]
+    unit, dearest = min(filter(None, known), default=1.0), max(known, default=1.0)
+
+    def price(runner: Runner) -> float:
+        return (dearest if runner.price is None else float(runner.price)) / unit
+
+    return {runner.name: price(runner) for runner in field.runners}
+
+
+def _outlook(forecast: Forecast) -> str:
+    if forecast.warm >= _LIKELY:
+        return "it should have idle nodes from an earlier job or race"
+    if forecast.refusal >= _LIKELY:
+        return "it has been out of stock lately"
+    if not forecast.runner.record.requests:
+        return "nothing is known of it yet"
+    return f"it usually takes {_about(forecast.median)}"
+
+
+def _about(seconds: float) -> str:
+    return format_duration(max(round(seconds, -1 if seconds > 60 else 0), 1.0))

@@ -1,0 +1,65 @@
+"""What a strategy is shown, and what it answers."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from enum import Enum, auto
+
+from dispatcher.api.dispatch import Dispatch
+from dispatcher.api.track_record import TrackRecord
+
+NOT_ITS_TURN = "NotItsTurn"
+
+
+class Standing(Enum):
+    UNASKED = auto()
+    HOPEFUL = auto()
+    """Asked, and it may deliver any moment."""
+    OUT = auto()
+    """Asked, and it has refused, failed or fallen silent."""
+
+
+@dataclass(frozen=True)
+class Runner:
+    """A cluster that has been asked in this attempt, or could be now."""
+
+    name: str
+    standing: Standing
+    record: TrackRecord
+    idle_seconds: float
+    """For how long it keeps a node that nothing uses."""
+    price: Decimal | None = None
+    """For an hour of all the job's nodes."""
+    first_asked_at: float = 0.0
+    asked_at: float = 0.0
+    """When its present request was made."""
+    warm_by: float | None = None
+
+
+@dataclass(frozen=True)
+class Field:
+    now: float
+    dispatch: Dispatch
+    nodes: int
+    runners: Sequence[Runner]
+    """In the queue's order."""
+
+    def that_are(self, standing: Standing) -> list[Runner]:
+        return [runner for runner in self.runners if runner.standing is standing]
+
+
+@dataclass(frozen=True)
+class Turn:
+    at: float
+    """When to ask it, if nothing happens before. Infinite while others are ahead of it."""
+    reason: str
+    message: str
+    warm_by: float | None = None
+    """When nodes that are already there should have answered."""
+    review_at: float = math.inf
+    """When the answer could change with nothing but time, if `at` does not tell."""
+
+
+Strategy = Callable[[Field], Mapping[str, Turn]]
+"""Gives each unasked cluster its turn. It keeps nothing, and is asked again at every change."""

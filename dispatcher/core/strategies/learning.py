@@ -1,0 +1,184 @@
+"""Learns from each change to an Adaptive job's record. Nothing else is known of a cluster."""
+
+from collections.abc import Iterable, Mapping
+
+from cluster_adapters.kube.objects import Key
+from dispatcher.api.dispatch import StrategyName
+from dispatcher.api.track_record import MAX_RECORDS, TrackRecord, WarmNodes
+from dispatcher.api.workload import Lane, LaneState, Workload, WorkloadStatus
+from dispatcher.core import rehearsal
+from dispatcher.core.facts import ClusterView, Facts
+from dispatcher.core.nodes import nodes_by_flavor
+from dispatcher.core.strategies import estimates
+from dispatcher.core.strategies.estimates import Changes
+from workers.contract import Verb
+
+_UNANSWERED = (LaneState.REQUESTED, LaneState.PROVISIONING)
+_REFUSED = (LaneState.OUT_OF_STOCK, LaneState.NO_AUTOSCALER, LaneState.RETRYING, LaneState.FAILED)
+_CALLED_OFF = (LaneState.LOST, LaneState.WITHDRAWN)
+_SURE = 0.25
+"""A chance below this is taken for none."""
+_KEPT_FOR = 30 * 86400.0
+_MOST_WOKEN = 3
+
+
+def gang_of(status: WorkloadStatus) -> dict[str, int]:
+    if not (status.admission and status.dispatch):
+        return {}
+    managed = status.dispatch.provisioning.managed_resources
+    return nodes_by_flavor(status.admission.pod_set_assignments, managed)
+
+
+def flavor_key(gang: Mapping[str, int]) -> str:
+    return ",".join(sorted(gang))
+
+
+def learns_from(status: WorkloadStatus) -> bool:
+    return status.dispatch is not None and status.dispatch.strategy is StrategyName.ADAPTIVE
+
+
+class Experience:
+    def __init__(self) -> None:
+        self.records: dict[tuple[str, str], TrackRecord] = {}
+        """By cluster and flavor."""
+        self.unsaved: set[str] = set()
+        self._holding_back: dict[Key, str] = {}
+        """The races that have clusters left to ask, oldest first, with their flavors."""
+
+    def of(self, cluster: str) -> list[TrackRecord]:
+        return [record for (name, _), record in sorted(self.records.items()) if name == cluster]
+
+    def restore(self, cluster: str, records: Iterable[TrackRecord]) -> None:
+        others = {key: record for key, record in self.records.items() if key[0] != cluster}
+        self.records = others | {(cluster, record.flavor): record for record in records}
+        self.unsaved.discard(cluster)
+
+    def forget_race(self, key: Key) -> None:
+        self._holding_back.pop(key, None)
+
+    def learn(self, workload: Workload, after: WorkloadStatus, facts: Facts) -> list[Key]:
+        """Returns the races that should look again, because nodes have come free."""
+        before = workload.status
+        gang = gang_of(before) or gang_of(after)
+        flavor, freed = flavor_key(gang), False
+        if any(lane.state is LaneState.NOT_ASKED and lane.choice for lane in after.clusters) and (
+            after.admission and not after.cluster_name
+        ):
+            self._holding_back[workload.key] = flavor
+        else:
+            self.forget_race(workload.key)
+        if not gang or rehearsal.is_staged(workload, facts):
+            return []
+        for lane in after.clusters:
+            old, cluster = before.lane(lane.name), facts.clusters.get(lane.name)
+            left = lane.name == before.cluster_name and before.admission and not after.admission
+            if cluster is None or (not left and _course(old) == _course(lane)):
+                continue
+            known = self.records.get((lane.name, flavor)) or TrackRecord(flavor=flavor)
+            lesson = _Lesson(known, cluster, sum(gang.values()), facts)
+            if left:
+                lesson.job_left(lane, before, after)
+            else:
+                lesson.follow(old, lane)
+            if lesson.record is not known:
+                self._keep(lane.name, lesson.record)
+            freed |= lesson.freed_nodes
+        if not freed:
+            return []
+        return [key for key, wanted in self._holding_back.items() if wanted == flavor][:_MOST_WOKEN]
+
+    def _keep(self, cluster: str, record: TrackRecord) -> None:
+        if (cluster, record.flavor) not in self.records:
+            recent = [r for r in self.of(cluster) if r.updated_at > record.updated_at - _KEPT_FOR]
+            recent.sort(key=lambda each: -each.updated_at)
+            self.restore(cluster, recent[: MAX_RECORDS - 1])
+        self.records[cluster, record.flavor] = record
+        self.unsaved.add(cluster)
+
+
+def _course(lane: Lane | None) -> object:
+    return lane and (lane.state, lane.order, lane.serial)
+
+
+class _Lesson:
+    def __init__(self, record: TrackRecord, cluster: ClusterView, nodes: int, facts: Facts) -> None:
+        self.record, self.freed_nodes = record, False
+        self._cluster, self._nodes = cluster, nodes
+        self._now, self._listening_since = facts.now, facts.listening_since
+
+    def follow(self, old: Lane | None, new: Lane) -> None:
+        if old is None or old.serial != new.serial:
+            if new.order is Verb.PROVISION:
+                self._asked(new)
+        elif old.state is LaneState.PROVISIONED and new.state in _CALLED_OFF:
+            self._leave_nodes(self._now, self._now)
+        elif old.order is not Verb.PROVISION:
+            return
+        elif old.state in _UNANSWERED:
+            self._answered(old, new)
+        elif old.state in _REFUSED and new.state is LaneState.PROVISIONED:
+            self._note(estimates.stock_seen(self.record, self._now, out=False))
+
+    def job_left(self, lane: Lane, before: WorkloadStatus, after: WorkloadStatus) -> None:
+        if lane.state is LaneState.STRANDED or self._cluster.obstacle:
+            return
+        self._leave_nodes(self._now, self._now)
+        if after.result and before.started_at:
+            ran_for = max(self._now - before.started_at, 0)
+            self._note({"run_seconds": estimates.averaged(self.record.run_seconds, ran_for)})
+
+    def _asked(self, lane: Lane) -> None:
+        # A request that is refused takes none of the nodes that are there.
+        takes = lane.warm_by or estimates.chance_out_of_stock(self.record, self._now) < 0.5
+        if takes and self.record.warm:
+            self._note(estimates.without_warm(self.record, self._nodes, self._now))
+
+    def _answered(self, old: Lane, new: Lane) -> None:
+        if new.state not in (LaneState.PROVISIONED, *_REFUSED, *_CALLED_OFF):
+            return
+        record, now, asked_at = self.record, self._now, old.ordered_at or self._now
+        waited = max(now - asked_at, 0)
+        # An answer may have lain unread through an outage of ours.
+        watched = asked_at >= self._listening_since
+        self._note({"requests": record.requests + 1})
+        if self._was_warm(old, new):
+            return
+        if new.state is LaneState.PROVISIONED:
+            self._note(estimates.stock_seen(record, now, out=False))
+            self._note(estimates.timed(record, waited, now, censored=False) if watched else {})
+        elif new.state in _REFUSED:
+            self._note(estimates.stock_seen(record, now, out=True))
+            if watched:
+                seconds = estimates.averaged(record.refusal_seconds, max(waited, 0.1))
+                self._note({"refusal_seconds": seconds})
+        elif estimates.chance_out_of_stock(record, now, waited) < _SURE:
+            if watched and waited > record.refusal_seconds:
+                self._note(estimates.stock_seen(record, now, out=False))
+            self._note(estimates.timed(record, waited, now, censored=True) if watched else {})
+            # Withdrawing cancels nothing. The nodes count from when they have probably come.
+            early, late = (
+                asked_at + estimates.time_with_chance(self.record, waited, chance, now)
+                for chance in (1 - _SURE, _SURE)
+            )
+            self._leave_nodes(late, early)
+
+    def _was_warm(self, old: Lane, new: Lane) -> bool:
+        """Then its time says nothing about new nodes, nor about stock."""
+        if old.warm_by is None:
+            return False
+        in_time = self._now <= old.warm_by and new.state not in _REFUSED
+        if in_time and new.state in _CALLED_OFF:
+            self._leave_nodes(self._now, self._now)
+        else:
+            self._note({"warm_hit_rate": estimates.averaged(self.record.warm_hit_rate, in_time)})
+        return in_time
+
+    def _leave_nodes(self, ready_at: float, idle_from: float) -> None:
+        gone_at = idle_from + self._cluster.idle_seconds
+        if ready_at < gone_at:
+            batch = WarmNodes(count=self._nodes, ready_at=ready_at, gone_at=gone_at)
+            self._note(estimates.with_warm(self.record, batch, self._now))
+            self.freed_nodes = True
+
+    def _note(self, changes: Changes) -> None:
+        self.record = self.record.model_copy(update=changes | {"updated_at": self._now})

@@ -1,0 +1,1 @@
+"""`roadstead simulate`: the production core over a modelled fleet, to compare strategies."""

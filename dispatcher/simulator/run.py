@@ -1,0 +1,254 @@
+"""One seed under one strategy. The production core decides; this plays the clusters and the clock.
+
+The core is told what workers would report and what the production learning made of that, and
+nothing else.
+"""
+
+import heapq
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from random import Random
+
+from cluster_adapters.errors import ExplainedError
+from cluster_adapters.kinds.base import CopyState, Outcome
+from dispatcher.api.base import Metadata
+from dispatcher.api.dispatch import Provisioning
+from dispatcher.api.workload import (
+    Admission,
+    JobRef,
+    Lane,
+    Phase,
+    PodSet,
+    PodSetAssignment,
+    Workload,
+    WorkloadSpec,
+)
+from dispatcher.core.facts import ClusterView, Facts, Grant, Heard
+from dispatcher.core.lifecycle import decide
+from dispatcher.core.strategies.learning import Experience, learns_from
+from dispatcher.simulator.cloud import Cloud, Request, draw
+from dispatcher.simulator.scenario import Contender, Scenario
+from workers.contract import Finding, Report, Verb
+
+MAX_ATTEMPTS = 1000
+_FLAVOR = "nodes"
+_STOPPED = CopyState(uid="copy", started=False, pods_ready=False)
+_FINISHED = CopyState("copy", True, True, outcome=Outcome(True, "Completed", ""))
+
+
+class StarvedError(ExplainedError):
+    pass
+
+
+@dataclass(frozen=True)
+class Figures:
+    """Minutes and money, for the average job unless the name says otherwise."""
+
+    mean_wait: float
+    p95_wait: float
+    idle_node_minutes: float
+    requests: float
+    cost: float | None
+    """Of its run and of the idle nodes."""
+
+
+@dataclass
+class _Job:
+    workload: Workload
+    grant: Grant
+    nodes: int
+    runs_for: float
+    heard: dict[str, Heard] = field(default_factory=dict)
+    followed: dict[str, int] = field(default_factory=dict)
+    """The revision of each cluster's last order."""
+    requests: dict[str, Request] = field(default_factory=dict)
+    wake_at: float = math.inf
+
+
+def run(scenario: Scenario, contender: Contender, seed: int) -> Figures:
+    return _Run(scenario, contender, seed).figures()
+
+
+class _Run:
+    def __init__(self, scenario: Scenario, contender: Contender, seed: int) -> None:
+        self._scenario, self._contender, self._seed = scenario, contender, seed
+        self._dispatch = contender.dispatch(Provisioning(timeout=scenario.timeout))
+        self._dispatch.clusters = contender.clusters or [each.name for each in scenario.clusters]
+        self._clouds = {
+            model.name: Cloud(model, self._luck("stock", model.name)) for model in scenario.clusters
+        }
+        self._views = {
+            model.name: ClusterView(
+                model.name,
+                model.name,
+                prices={} if model.price is None else {_FLAVOR: model.price},
+                idle_seconds=model.idle_nodes_go_after,
+            )
+            for model in scenario.clusters
+        }
+        self._experience = Experience()
+        self._now = 0.0
+        self._events: list[tuple[float, int, Callable[[], None]]] = []
+        self._order = itertools.count()
+        self._jobs: dict[str, _Job] = {}
+        self._waits: list[float] = []
+        self._requests = 0
+        self._run_seconds = dict.fromkeys(self._clouds, 0.0)
+
+    def figures(self) -> Figures:
+        for at, name, nodes, runs_for in self._arrivals():
+            self._at(at, partial(self._submit, name, nodes, runs_for))
+        while self._events:
+            self._now, _, event = heapq.heappop(self._events)
+            event()
+        for cloud in self._clouds.values():
+            cloud.scale_down(math.inf)
+        waits, clouds = sorted(self._waits), self._clouds.values()
+        costs = [
+            float(cloud.model.price) * (cloud.wasted_seconds + self._run_seconds[cloud.model.name])
+            for cloud in clouds
+            if cloud.model.price is not None
+        ]
+        return Figures(
+            mean_wait=sum(waits) / len(waits) / 60,
+            p95_wait=waits[math.ceil(0.95 * len(waits)) - 1] / 60,
+            idle_node_minutes=sum(cloud.wasted_seconds for cloud in clouds) / len(waits) / 60,
+            requests=self._requests / len(waits),
+            cost=sum(costs) / len(waits) / 3600 if costs else None,
+        )
+
+    def _luck(self, *purpose: object) -> Random:
+        """A stream for each purpose, so that every strategy meets the same jobs and luck."""
+        return Random(f"{self._seed} {purpose}")
+
+    def _at(self, moment: float, event: Callable[[], None]) -> None:
+        heapq.heappush(self._events, (moment, next(self._order), event))
+
+    def _arrivals(self) -> Iterator[tuple[float, str, int, float]]:
+        luck, jobs, at = self._luck("jobs"), self._scenario.jobs, 1.0
+        for number in itertools.count():
+            yield at, f"job-{number}", luck.choice(jobs.nodes), draw(luck, jobs.running)
+            at += luck.expovariate(jobs.per_hour / 3600)
+            if at > self._scenario.duration:
+                return
+
+    def _submit(self, name: str, nodes: int, runs_for: float) -> None:
+        spec = WorkloadSpec(
+            job_ref=JobRef(api_version="batch/v1", kind="Job", name=name, uid=name),
+            submitted_at=self._now,
+            pod_sets=[PodSet(name="main", count=nodes)],
+        )
+        pods = PodSetAssignment(name="main", count=nodes, flavors={"pods": _FLAVOR})
+        admission = Admission(global_queue="simulated", job_digest="", pod_set_assignments=[pods])
+        workload = Workload(metadata=Metadata(name=name, uid=name), spec=spec)
+        self._jobs[name] = _Job(workload, Grant(admission, self._dispatch), nodes, runs_for)
+        self._reconcile(self._jobs[name])
+
+    def _reconcile(self, job: _Job) -> None:
+        answered = True
+        while answered:
+            wake_at = self._decide(job)
+            lanes = job.workload.status.clusters
+            ordered = [lane for lane in lanes if lane.revision != job.followed.get(lane.name, 0)]
+            # Every order is followed before any answer is looked at.
+            answers = [self._follow(job, lane) for lane in ordered]
+            answered = any(answers) and job.workload.status.phase is not Phase.ADMITTED
+        if job.workload.status.result:
+            del self._jobs[job.workload.name]
+        elif job.workload.status.phase is Phase.ADMITTED:
+            job.wake_at = math.inf
+        elif wake_at != job.wake_at:
+            job.wake_at = wake_at
+            if wake_at < math.inf:
+                self._at(wake_at, partial(self._wake, job, wake_at))
+
+    def _wake(self, job: _Job, planned: float) -> None:
+        if job.wake_at == planned:
+            self._reconcile(job)
+
+    def _look_again(self, name: str) -> None:
+        if (job := self._jobs.get(name)) and job.workload.status.phase is Phase.RACING:
+            self._reconcile(job)
+
+    def _decide(self, job: _Job) -> float:
+        before = job.workload
+        facts = Facts(
+            now=self._now,
+            clusters=self._views,
+            heard=job.heard,
+            verdict=job.grant,
+            track_records=self._experience.records,
+            traced=False,
+        )
+        decision = decide(before, facts)
+        status = decision.status
+        job.workload = before.model_copy(update={"status": status})
+        if status.attempt > MAX_ATTEMPTS:
+            raise StarvedError(
+                f"Under {self._contender.label} a job found no capacity in {MAX_ATTEMPTS:,} races. "
+                "Raise timeout above the provisioning times, or shorten the stock-outs."
+            )
+        if learns_from(status):
+            for _, name in self._experience.learn(before, status, facts):
+                self._at(self._now, partial(self._look_again, name))
+        return decision.wake_at
+
+    def _follow(self, job: _Job, lane: Lane) -> bool:
+        """Does what a worker would. True if there is an answer to look at now."""
+        job.followed[lane.name], cloud = lane.revision, self._clouds[lane.name]
+        match lane.order:
+            case Verb.PROVISION:
+                luck = self._luck(job.workload.name, lane.name, lane.serial)
+                request = job.requests[lane.name] = Request(job.nodes, luck)
+                self._requests += 1
+                self._report(job, lane.name, Finding.ACCEPTED)
+                self._serve(job, lane.name, request)
+                return False
+            case Verb.PREPARE:
+                self._report(job, lane.name, Finding.PREPARED, _STOPPED)
+            case Verb.START:
+                cloud.start_job(job.requests.pop(lane.name), self._now)
+                self._waits.append(self._now - job.workload.spec.submitted_at)
+                self._run_seconds[lane.name] += job.nodes * job.runs_for
+                self._at(self._now + job.runs_for, partial(self._finish, job, lane.name))
+            case Verb.WITHDRAW:
+                cloud.withdraw(job.requests.pop(lane.name), self._now)
+                self._report(job, lane.name, Finding.CLEAN)
+        return True
+
+    def _serve(self, job: _Job, cluster: str, request: Request) -> None:
+        if job.requests.get(cluster) is request:
+            at, delivered = self._clouds[cluster].serve(request, self._now)
+            self._at(at, partial(self._answer, job, cluster, request, delivered))
+
+    def _answer(self, job: _Job, cluster: str, request: Request, delivered: bool) -> None:
+        if job.requests.get(cluster) is not request:
+            return
+        if not delivered:
+            self._at(self._now + request.retry_after(), partial(self._serve, job, cluster, request))
+        if delivered or request.refusals == 1:
+            self._report(job, cluster, Finding.PROVISIONED if delivered else Finding.OUT_OF_STOCK)
+            self._reconcile(job)
+
+    def _finish(self, job: _Job, cluster: str) -> None:
+        self._clouds[cluster].end_job(job.nodes, self._now)
+        self._report(job, cluster, Finding.FINISHED, _FINISHED)
+        self._reconcile(job)
+
+    def _report(
+        self, job: _Job, cluster: str, finding: Finding, copy: CopyState | None = None
+    ) -> None:
+        lane = job.workload.status.lane(cluster)
+        assert lane is not None
+        report = Report(
+            key=job.workload.uid,
+            attempt=lane.attempt,
+            revision=lane.revision,
+            sequence=0,
+            finding=finding,
+            copy_state=copy,
+        )
+        job.heard[cluster] = Heard(report, self._now, self._now)

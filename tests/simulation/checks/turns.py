@@ -1,0 +1,28 @@
+"""A strategy may put a cluster off, but never at the price of the race."""
+
+from dispatcher.api.workload import Workload
+from tests.simulation.checks.base import Check
+
+_GAVE_UP = ("ProvisioningTimeout", "ProvisioningFailed", "NoAutoscaler")
+
+
+class EveryClusterGetsItsTurn(Check):
+    promise = "every cluster gets its turn"
+
+    def begin(self):
+        self.fleet.manager.watch(Workload.resource, self._changed)
+
+    def _changed(self, old, new):
+        before, after = ((each or {}).get("status", {}) for each in (old, new))
+        lanes = [lane for lane in after.get("clusters", []) if lane["attempt"] == after["attempt"]]
+        for lane in lanes:
+            if "firstAskedAt" in lane:
+                self.world.seen[f"choice {lane['choice']['reason']}"] += 1
+        unasked = [lane for lane in lanes if lane["state"] == "NotAsked"]
+        if any("order" in lane for lane in unasked):
+            self.fail("a cluster that is shown as not asked has an order")
+        ended = after.get("evictedAt") != before.get("evictedAt")
+        gave_up = ended and after.get("lastEviction", {}).get("reason") in _GAVE_UP
+        had_capacity = any(lane.get("order") == "Prepare" for lane in before.get("clusters", []))
+        if gave_up and unasked and not had_capacity:
+            self.fail(f"the race was given up, and {unasked[0]['name']} was never asked")

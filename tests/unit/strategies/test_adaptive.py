@@ -1,0 +1,131 @@
+"""Adaptive's choices from given records, and how records follow from what is seen."""
+
+import math
+from decimal import Decimal
+from random import Random
+
+import pytest
+from pydantic import ValidationError
+
+from dispatcher.api.dispatch import Dispatch
+from dispatcher.api.track_record import MAX_WARM_BATCHES, TrackRecord, WarmNodes
+from dispatcher.core.strategies import estimates
+from dispatcher.core.strategies.adaptive import adaptive
+from dispatcher.core.strategies.base import Field, Runner, Standing
+
+NOW = 1e6
+BLANK = TrackRecord(flavor="a100")
+
+
+def runner(name, minutes, *, waited=None, price=None, warm=0, out=False):
+    record = TrackRecord(
+        flavor="a100",
+        requests=50,
+        median_seconds=minutes * 60,
+        doubt=0.1,
+        timed_at=NOW,
+        stock_seen_at=NOW,
+        out_of_stock=out,
+        warm=[WarmNodes(count=warm, ready_at=NOW, gone_at=NOW + 300)] if warm else [],
+    )
+    standing = Standing.UNASKED if waited is None else Standing.HOPEFUL
+    return Runner(
+        name, standing, record, 600, price and Decimal(price), asked_at=NOW - (waited or 0)
+    )
+
+
+def turns(*runners, nodes=4, wait_cost=20):
+    dispatch = Dispatch(strategy="Adaptive", adaptive={"waitCost": wait_cost})
+    return adaptive(Field(NOW, dispatch, nodes, runners))
+
+
+def asked(*runners, **options):
+    return {name: t.reason for name, t in turns(*runners, **options).items() if t.at <= NOW}
+
+
+def test_the_quickest_is_first_unless_another_has_enough_warm_nodes():
+    assert asked(runner("slow", 8), runner("quick", 3)) == {"quick": "Likeliest"}
+    assert asked(runner("slow", 8, warm=4), runner("quick", 3)) == {"slow": "WarmNodes"}
+    assert asked(runner("slow", 8, warm=3), runner("quick", 3)) == {"quick": "Likeliest"}
+    assert asked(runner("slow", 8, warm=4, out=True), runner("quick", 3)) == {"slow": "WarmNodes"}
+
+
+def test_a_sold_out_cluster_is_probed_if_it_would_be_the_first_choice():
+    field = runner("quick", 3, out=True), runner("fair", 4), runner("slow", 8, out=True)
+    assert asked(*field) == {"fair": "Likeliest", "quick": "Probe"}
+    assert asked(field[0], field[2]) == {"quick": "Probe", "slow": "Probe"}
+
+
+def test_the_hedge_comes_sooner_for_a_small_gang_a_dear_wait_or_a_late_cluster():
+    def delay(waited=0, **options):
+        return turns(runner("a", 3, waited=waited), runner("b", 4), **options)["b"].at - NOW
+
+    assert delay(nodes=1, wait_cost=40) == delay(wait_cost=200) == 0 < delay()
+    assert delay(waited=900) == 0
+    assert delay(waited=900, wait_cost=0) == math.inf
+
+
+def test_a_dearer_cluster_is_first_only_if_waiting_is_dearer_still():
+    field = runner("quick", 3, price="12"), runner("cheap", 6, price="10")
+    assert asked(*field, wait_cost=5) == {"cheap": "Likeliest"}
+    assert asked(*field, wait_cost=30) == {"quick": "Likeliest"}
+    assert asked(runner("quick", 3, price="12"), runner("own", 6, price="0")) == {
+        "own": "Likeliest"
+    }
+
+
+def learn(record, median, count, luck, cut_off=math.inf):
+    for _ in range(count):
+        seconds, now = luck.lognormvariate(math.log(median), 0.5), record.timed_at + 900
+        changes = estimates.timed(record, min(seconds, cut_off), now, censored=seconds > cut_off)
+        record = record.model_copy(update=changes)
+    return record
+
+
+def test_requests_that_are_mostly_withdrawn_early_still_give_the_true_median():
+    luck, record, logs = Random(1), BLANK, []
+    for _ in range(40):
+        record = learn(record, 480, 25, luck, cut_off=360)
+        logs.append(math.log(record.median_seconds))
+    assert math.exp(sum(logs) / len(logs)) == pytest.approx(480, rel=0.15)
+
+
+def test_a_withdrawal_at_once_teaches_nothing_and_old_samples_fade():
+    luck = Random(2)
+    record = learn(BLANK, 180, 100, luck)
+    hasty = learn(record, 180, 20, luck, cut_off=5)
+    assert hasty.median_seconds == pytest.approx(record.median_seconds, rel=0.01)
+    assert learn(record, 720, 15, luck).median_seconds > 500
+    assert estimates.doubt(record, record.timed_at + 30 * 86400) == BLANK.doubt
+
+
+def test_a_stock_out_fades_and_so_does_one_that_no_refusal_confirms():
+    record = runner("a", 3, out=True).record
+    assert estimates.chance_out_of_stock(record, NOW + 60) > 0.9
+    assert estimates.chance_out_of_stock(record, NOW + 86400) == pytest.approx(0.2, abs=0.01)
+    assert estimates.chance_out_of_stock(record, NOW + 3600, unrefused_for=400) < 0.1
+
+
+def test_warm_nodes_are_counted_in_bounded_space_and_are_used_up():
+    record = BLANK
+    for second in range(20):
+        batch = WarmNodes(count=1, ready_at=float(second), gone_at=second + 600.0)
+        record = record.model_copy(update=estimates.with_warm(record, batch, second))
+    assert len(record.warm) == MAX_WARM_BATCHES
+    assert estimates.warm_at(record, 20, 30) == 30
+    assert estimates.warm_at(record, 1, 700) is None
+    record = record.model_copy(update=estimates.without_warm(record, 15, 30))
+    assert sum(batch.count for batch in record.warm) == 5
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"adaptive": {}}, "adaptive applies only with strategy: Adaptive; set that"),
+        ({"strategy": "Adaptive", "adaptive": {"waitCost": -1}}, "waitCost"),
+        ({"strategy": "Incremental", "incremental": {"stepSize": 0}}, "stepSize"),
+    ],
+)
+def test_bad_settings_are_refused(settings, words):
+    with pytest.raises(ValidationError, match=words):
+        Dispatch.model_validate(settings)
