@@ -40,7 +40,9 @@ def print_comparison(
     swept = [adaptive_with(cost) for cost in costs]
     again = {contender.label for contender in swept}
     scenario.strategies = [each for each in scenario.strategies if each.label not in again] + swept
-    rows = compare(scenario, seeds, processes or os.cpu_count() or 1, _show_progress)
+    rows = compare(
+        scenario, seeds, min(processes or os.cpu_count() or 1, len(seeds)), _show_progress
+    )
     if output is Format.JSON:
         print_json({"seeds": list(seeds), "strategies": [row.to_json() for row in rows]})
     else:

@@ -1,5 +1,7 @@
 """Runs every strategy on the same seeds, and says how sure the differences are."""
 
+import contextlib
+import itertools
 import math
 import statistics
 from collections.abc import Callable, Iterator, Sequence
@@ -14,6 +16,7 @@ from dispatcher.simulator.scenario import Contender, Scenario
 # Student's t at 97.5%, for 1 to 9 degrees of freedom.
 _T = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262)
 _NORMAL = 1.96
+_TRIAL_SEEDS = 5
 MEASURES = {
     "meanWaitMinutes": "mean_wait",
     "p95WaitMinutes": "p95_wait",
@@ -57,53 +60,49 @@ class Row:
 def compare(
     scenario: Scenario, seeds: range, processes: int, progress: Callable[[int, int], None]
 ) -> list[Row]:
-    """The scenario's strategies, then the cluster that would have done best alone."""
-    singles = [Contender(clusters=[cluster.name]) for cluster in scenario.clusters]
-    tasks = [(contender, False) for contender in scenario.strategies] + [(s, True) for s in singles]
-    runs = [(contender, seed, may_starve) for contender, may_starve in tasks for seed in seeds]
-    done = []
-    for figures in _each_run(scenario, runs, processes):
-        done.append(figures)
-        progress(len(done), len(runs))
-    results = [
-        [figures for figures in done[start : start + len(seeds)] if figures]
-        for start in range(0, len(done), len(seeds))
-    ]
-    rows = [
-        _row(contender.label, contender, own, results[0])
-        for contender, own in zip(scenario.strategies, results, strict=False)
-    ]
-    alone = [
-        _row(f"Best single cluster: {cluster.name}", single, own, results[0])
-        for cluster, single, own in zip(
-            scenario.clusters, singles, results[len(rows) :], strict=True
-        )
-        if len(own) == len(seeds)
-    ]
-    return rows + sorted(alone, key=lambda row: row.extra_wait.mean)[:1]
+    """The scenario's strategies, then the cluster that did best alone on the first few seeds."""
+    trials, later = seeds[:_TRIAL_SEEDS], seeds[_TRIAL_SEEDS:]
+    total = (
+        len(scenario.strategies) * len(seeds) + len(scenario.clusters) * len(trials) + len(later)
+    )
+    count = itertools.count(1)
+
+    with _mapper(processes) as each:
+
+        def runs(contender: Contender, chosen: range) -> list[Figures]:
+            done = []
+            for figures in each(partial(run, scenario, contender), chosen):
+                done.append(figures)
+                progress(next(count), total)
+            return done
+
+        results = [(one.label, one, runs(one, seeds)) for one in scenario.strategies]
+        alone = {}
+        for cluster in scenario.clusters:
+            # A cluster on which jobs starve is simply not the best.
+            with contextlib.suppress(StarvedError):
+                alone[cluster.name] = runs(Contender(clusters=[cluster.name]), trials)
+        with contextlib.suppress(StarvedError):
+            if best := min(alone, key=lambda c: sum(f.mean_wait for f in alone[c]), default=""):
+                single = Contender(clusters=[best])
+                own = alone[best] + runs(single, later)
+                results.append((f"Best single cluster: {best}", single, own))
+    progress(total, total)
+    return [_row(*result, first=results[0][2]) for result in results]
 
 
-def _each_run(
-    scenario: Scenario, runs: Sequence[tuple[Contender, int, bool]], processes: int
-) -> Iterator[Figures | None]:
+@contextlib.contextmanager
+def _mapper(
+    processes: int,
+) -> Iterator[Callable[[Callable[[int], Figures], range], Iterator[Figures]]]:
     if processes == 1:
-        yield from map(partial(_attempt, scenario), runs)
+        yield map
         return
-    pool = ProcessPoolExecutor(min(processes, len(runs)))
+    pool = ProcessPoolExecutor(processes)
     try:
-        yield from pool.map(partial(_attempt, scenario), runs)
+        yield pool.map
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-def _attempt(scenario: Scenario, task: tuple[Contender, int, bool]) -> Figures | None:
-    contender, seed, may_starve = task
-    try:
-        return run(scenario, contender, seed)
-    except StarvedError:
-        if may_starve:
-            return None
-        raise
 
 
 def _row(label: str, contender: Contender, own: list[Figures], first: list[Figures]) -> Row:
