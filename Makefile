@@ -39,6 +39,8 @@ soak: setup
 bench: setup browser
 	$(BIN)/pytest -q -s tests/benchmarks
 	$(BIN)/python -m tests.benchmarks.queue_core
+	$(BIN)/roadstead simulate -f examples/simulation.yaml --seeds 20 --wait-cost 0,10,20,35,60,200
+	$(BIN)/roadstead simulate -f examples/simulation-shift.yaml --seeds 20
 
 setup: $(UV)
 	@$(UV) sync --locked --quiet --compile-bytecode

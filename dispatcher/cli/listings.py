@@ -62,7 +62,11 @@ def print_workload(manager: Manager, namespace: str, name: str, output: Format) 
 
 
 def lane_row(lane: Lane) -> tuple[str, Text, str]:
-    return lane.name, state(lane.state), lane.message
+    return (
+        lane.name,
+        state(lane.state),
+        lane.message or (lane.choice.message if lane.choice else ""),
+    )
 
 
 def print_queues(manager: Manager, name: str | None, namespace: str, output: Format) -> None:
