@@ -79,19 +79,23 @@ def dashboard_routes(board: Board, viewers: Viewers) -> APIRouter:
     return router
 
 
-def _index() -> Response:
-    return _file("index.html")
+async def _index() -> Response:
+    response = await _file("index.html")
+    # A browser would otherwise find the modules one level of imports at a time.
+    modules = (name for name in _files() if name.endswith(".js"))
+    response.headers["Link"] = ", ".join(f"<static/{name}>; rel=modulepreload" for name in modules)
+    return response
 
 
-def _file(name: str) -> Response:
-    if (path := _files().get(name)) is None:
+async def _file(name: str) -> Response:
+    if name not in _files():
         raise HTTPException(404)
-    return Response(path.read_bytes(), 200, _HEADERS, _MEDIA_TYPES[path.suffix])
+    return Response(_files()[name], 200, _HEADERS, _MEDIA_TYPES[Path(name).suffix])
 
 
 @cache
-def _files() -> dict[str, Path]:
+def _files() -> dict[str, bytes]:
     """A request picks from these, and never makes a path."""
     folder = Path(dashboard.__file__).with_name("static")
     shipped = (path for path in folder.rglob("*") if path.suffix in _MEDIA_TYPES)
-    return {path.relative_to(folder).as_posix(): path for path in shipped}
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in shipped}

@@ -13,9 +13,9 @@ from dispatcher.dashboard.board import Board
 from dispatcher.web.app import bare_app
 from dispatcher.web.auth import Gate
 from dispatcher.web.dashboard import dashboard_routes
-from dispatcher.web.server import http_server
+from dispatcher.web.server import http_server, prompt_listener
 from dispatcher.web.viewers import Viewers, is_private
-from workers.runtime import http_url, listen
+from workers.runtime import http_url
 
 DEFAULT_PORT = 8090
 _MANAGER_TIMEOUT = 10.0
@@ -29,7 +29,7 @@ class DashboardServer:
     def __init__(self, manager: Manager, namespaces: Sequence[str]) -> None:
         settings = manager.settings
         client = KubeClient(manager.client.config, timeout=_MANAGER_TIMEOUT, agent="roadstead-web")
-        self._listener = listen(settings, DEFAULT_PORT)
+        self._listener = prompt_listener(settings, DEFAULT_PORT)
         self.private = is_private(self._listener, settings.public_url)
         if not self.private:
             _require_reviews(client)

@@ -39,7 +39,7 @@ class WebServer:
         checks: Mapping[str, Check],
         scrape: Callable[[], bytes],
     ) -> None:
-        listener = listen(settings, DEFAULT_PORT)
+        listener = prompt_listener(settings, DEFAULT_PORT)
         everywhere = settings.http_host in ("0.0.0.0", "::")
         host = socket.gethostname() if everywhere else settings.http_host
         url = settings.public_url or http_url(host, listener.getsockname()[1])
@@ -70,6 +70,13 @@ class WebServer:
         """Gives open streams a moment to remove their keys."""
         self._streams.stopping = self._server.should_exit = True
         self._thread.join(_STOP_SECONDS)
+
+
+def prompt_listener(settings: Settings, default_port: int) -> socket.socket:
+    """asyncio leaves Nagle's algorithm on for this socket, which delays each answer by 40 ms."""
+    listener = listen(settings, default_port)
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def http_server(app: FastAPI) -> uvicorn.Server:
