@@ -1,8 +1,9 @@
 """What a pod asks of a node: resources, labels and tolerations."""
 
-import copy
 from collections import Counter
 from collections.abc import Iterable, Mapping
+
+import orjson
 
 from cluster_adapters.kube.objects import Obj
 from cluster_adapters.quantity import parse_quantity
@@ -33,7 +34,7 @@ def effective_requests(pod_spec: Obj) -> dict[str, int]:
 
 def with_defaults(pod_spec: Obj, limit_ranges: Iterable[Obj], runtime_class: Obj | None) -> Obj:
     """The pod as admission would complete it: LimitRange defaults and RuntimeClass overhead."""
-    spec = copy.deepcopy(pod_spec)
+    spec: Obj = orjson.loads(orjson.dumps(pod_spec))
     defaults: Obj = {}
     for limit_range in limit_ranges:
         for limit in limit_range["spec"].get("limits") or []:

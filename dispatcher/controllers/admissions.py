@@ -116,10 +116,12 @@ class Admissions:
 
     def ask(self, workload: Workload, facts: Facts) -> Facts:
         """The facts, with the queue's answer to a job that waits in it."""
-        spec = workload.spec
+        spec, verdict = workload.spec, self._caches.assess(workload)
         around = self._caches.queue_facts(workload.metadata.namespace, spec.queue_name)
         queue = around.global_queue
-        verdict = queueing.assess(spec, around, workload.status.flavors_out_of_stock or ())
+        if queue is None:
+            # It may have gone this instant, with the verdict still remembered.
+            verdict = queueing.assess(spec, around)
         if queue and not isinstance(verdict, Cause):
             verdict = (
                 queueing.stopped(around.local_queue, queue)

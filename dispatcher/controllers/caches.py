@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol, TypeVar
 
+from pydantic_core import to_json
+
 from cluster_adapters.kinds.base import JobKind
 from cluster_adapters.kinds.registry import KINDS
 from cluster_adapters.kube.objects import Obj, labels_of
@@ -16,6 +18,7 @@ from cluster_adapters.kube.resources import (
     Resource,
 )
 from cluster_adapters.names import QUEUE_LABEL
+from dispatcher.api.base import Cause
 from dispatcher.api.cluster import WorkerCluster
 from dispatcher.api.queues import (
     Cohort,
@@ -28,10 +31,13 @@ from dispatcher.api.workload import Workload
 from dispatcher.controllers.job_cache import JobCache
 from dispatcher.core.facts import ClusterView
 from dispatcher.core.intake import DEFAULT_PRIORITY_CLASS, Defaults, queue_names
-from dispatcher.core.queueing import QueueFacts
+from dispatcher.core.queueing import QueueFacts, assess
+from dispatcher.core.quota.asks import Shape
 from dispatcher.core.quota.tree import Tree
 
 T = TypeVar("T")
+
+_MAX_SHAPES = 1024
 
 
 class Cache(Protocol[T]):
@@ -57,6 +63,7 @@ class Settled:
     workload_priorities: Mapping[str, int] = field(default_factory=dict)
     queues: Mapping[str, GlobalQueue] = field(default_factory=dict)
     cohorts: Sequence[Cohort] = ()
+    assessed: dict[object, Shape | Cause] = field(default_factory=dict)
 
     @cached_property
     def tree(self) -> Tree:
@@ -116,6 +123,18 @@ class Caches:
             settled.pod_priorities,
             settled.workload_priorities,
         )
+
+    def assess(self, workload: Workload) -> Shape | Cause:
+        """Jobs come in batches of one shape, which then share the work and the memory."""
+        known, spec, namespace = self.settled.assessed, workload.spec, workload.metadata.namespace
+        out_of_stock = tuple(workload.status.flavors_out_of_stock or ())
+        key = namespace, spec.queue_name, out_of_stock, to_json(spec.pod_sets)
+        if (verdict := known.get(key)) is None:
+            if len(known) >= _MAX_SHAPES:
+                known.clear()
+            around = self.queue_facts(namespace, spec.queue_name)
+            verdict = known[key] = assess(spec, around, out_of_stock)
+        return verdict
 
     def queue_facts(self, namespace: str, queue_name: str) -> QueueFacts:
         local, settled = self.local_queues.get(namespace, queue_name), self.settled

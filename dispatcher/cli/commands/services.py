@@ -50,8 +50,9 @@ def worker(
 
 
 def _connect(agent: str) -> "Manager":
-    from workers.runtime import configure_logging, patiently
+    from workers.runtime import collect_garbage_seldom, configure_logging, patiently
 
+    collect_garbage_seldom()
     manager = TARGET.connect(agent)
     configure_logging(manager.settings)
     patiently(manager.require_installed)
