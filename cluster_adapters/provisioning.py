@@ -97,6 +97,9 @@ class Answer:
     message: str = ""
 
 
+FOUND = "CapacityIsFound"
+"""The reason of a request that needed no new node."""
+
 REQUEST_DELETED = Answer(Progress.FAILED, "RequestDeleted", "the request was deleted by another")
 
 
@@ -111,7 +114,8 @@ def read_answer(request: Obj) -> Answer:
             return Answer(Progress.FAILED, reason, condition.get("message", ""))
     provisioned = find_condition(status, "Provisioned")
     if provisioned and provisioned["status"] == "True":
-        return Answer(Progress.PROVISIONED)
+        # No reason sorts first, so several requests have found their nodes only if each has.
+        return Answer(Progress.PROVISIONED, FOUND if provisioned.get("reason") == FOUND else "")
     if provisioned and provisioned["status"] == "False":
         reason, message = provisioned.get("reason", ""), provisioned.get("message", "")
         return Answer(Progress.OUT_OF_STOCK, reason, message)

@@ -154,6 +154,8 @@ class Report(Message):
     serial: int = 0
     requested: bool = False
     """The requests of this serial have existed."""
+    pods_requested: int | None = None
+    """For how many pods the order's requests ask."""
     released: bool = False
     """The winner's requests have been deleted."""
     uids: dict[str, str] = Field(default_factory=dict)

@@ -175,7 +175,7 @@ class Convergence:
         copy = unclaimed_or_own(self._find_copy(), self._owner)
         if copy is None or self._kind.read(copy).lost:
             copy = self._create_copy(self._kind.parts(copy) if copy else [])
-        return self._found(Finding.PREPARED, copy_state=self._kind.read(copy))
+        return self._found(Finding.PREPARED, reason=answer.reason, copy_state=self._kind.read(copy))
 
     def _create_copy(self, present: list[Obj]) -> Obj:
         assert self._order.manifest is not None
@@ -342,6 +342,7 @@ class Convergence:
         requests = self._requests
         memory = {
             "requested": requests.requested,
+            "pods_requested": requests.pods,
             "uids": requests.uids,
             "released": self._released,
         }

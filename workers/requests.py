@@ -23,6 +23,11 @@ class Requests:
         self._cluster = cluster
         self._likely_absent = previous is None and not self.requested
 
+    @property
+    def pods(self) -> int:
+        requests = self._order.requests
+        return sum(pods["count"] for request in requests for pods in request["spec"]["podSets"])
+
     def ensure(self, check_job_can_land: Callable[[], None]) -> Answer:
         wanted = {request["metadata"]["name"]: request for request in self._order.requests}
         # If they are there after all, creating them is a conflict, and the next try reads them.

@@ -7,7 +7,7 @@ for ever.
 import bisect
 import itertools
 import threading
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -27,12 +27,12 @@ class Tally:
         self, name: str, meaning: str, labels: Sequence[str], kinds: Sequence[str] = ("",)
     ) -> None:
         self._name, self._meaning, self._labels, self._kinds = name, meaning, labels, kinds
-        self._counts: dict[str, Counter[str]] = defaultdict(Counter)
+        self._counts: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
         self._lock = threading.Lock()
 
-    def add(self, owner: str, kind: str = "") -> None:
+    def add(self, owner: str, kind: str = "", amount: float = 1) -> None:
         with self._lock:
-            self._counts[owner][kind] += 1
+            self._counts[owner][kind] += amount
 
     def collect(self, owners: Collection[str]) -> Metric:
         family = CounterMetricFamily(self._name, self._meaning, labels=self._labels)

@@ -26,6 +26,7 @@ from workers.contract import Verb
 MAX_POD_SETS = 32
 MAX_JOB_NAME = 200
 MAX_STEPS = 160
+MAX_IDLE_ENTRIES = 160
 
 
 class JobRef(Model):
@@ -277,6 +278,8 @@ class WorkloadStatus(Model):
     result: Result | None = None
     steps: list[str] | None = None
     """What `roadstead trace` draws: act|attempt|cluster|serial|start|end|outcome|reason."""
+    idle_nodes: list[str] | None = None
+    """What `roadstead cost` adds up: move|cluster|flavor|queue|nodes|at|idle from|gone at|price."""
     conditions: Conditions = Field(default_factory=list)
 
     def lane(self, cluster: str | None) -> Lane | None:

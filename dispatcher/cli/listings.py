@@ -12,12 +12,14 @@ from cluster_adapters.kube.errors import ForbiddenError
 from cluster_adapters.kube.objects import Obj
 from cluster_adapters.preflight import Check
 from dispatcher.admin import clusters
+from dispatcher.admin.cost import read_bill
 from dispatcher.admin.jobs import find_job
 from dispatcher.admin.manager import Manager
 from dispatcher.admin.queues import free_quota, read_positions
 from dispatcher.api.cluster import WorkerCluster
 from dispatcher.api.queues import Cohort, GlobalQueue, LocalQueue, ResourceUsage
 from dispatcher.api.workload import Lane, Workload
+from dispatcher.cli.cost import in_words
 from dispatcher.cli.options import Format
 from dispatcher.cli.output import age, note, plain, print_json, print_table, say, state
 from dispatcher.core.health import Vitals
@@ -48,14 +50,17 @@ def print_workloads(manager: Manager, namespace: str, output: Format) -> None:
 def print_workload(manager: Manager, namespace: str, name: str, output: Format) -> None:
     workload = find_job(manager, namespace, name).require_workload()
     positions = read_positions(manager, [workload], namespace)
+    cost = read_bill(manager, [workload], namespace).total
     if output is Format.JSON:
         obj = manager.client.call("GET", Workload.resource.path(*workload.key))
-        print_json(_tidy(_with_position(obj, positions)))
+        print_json(_tidy(_with_position(obj, positions)) | {"costEstimate": cost.to_json()})
         return
     _print_workload_rows([workload], positions, with_namespace=True)
     if workload.status.clusters:
         say("")
         print_table(LANE_HEADERS, map(lane_row, workload.status.clusters))
+    if cost.charged:
+        say(f"\nEstimated for its lost races: {in_words(cost)}.")
     for condition in workload.status.conditions:
         if condition.message:
             say(f"\n{condition.type}: {condition.message}")

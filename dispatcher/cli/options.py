@@ -38,11 +38,11 @@ class Format(StrEnum):
     JSON = "json"
 
 
-def seconds_of(text: str) -> float:
+def seconds_of(text: str, option: str = "--timeout") -> float:
     try:
         return parse_duration(f"{text}s" if text.isdecimal() else text)
     except ValueError as error:
-        raise typer.BadParameter(str(error), param_hint="--timeout") from None
+        raise typer.BadParameter(str(error), param_hint=option) from None
 
 
 Output = Annotated[Format, typer.Option("-o", "--output", help="How to print.")]

@@ -11,6 +11,7 @@ from dispatcher.controllers.caches import Caches
 from dispatcher.controllers.courier import Courier
 from dispatcher.metrics import gauges
 from dispatcher.metrics.history import History
+from dispatcher.metrics.idle import IdleCounters
 from workers.bus import BusError
 from workers.leader_bus import LeaderBus
 
@@ -18,12 +19,14 @@ from workers.leader_bus import LeaderBus
 class LeaderMetrics:
     def __init__(self, caches: Caches, bus: LeaderBus) -> None:
         self.history = History()
+        self.idle = IdleCounters()
         self._caches = caches
         self._bus = bus
 
     def witness(self, workload: Workload, new: WorkloadStatus) -> None:
         queue = new.admission.global_queue if new.admission else self._queue_of(workload)
         self.history.note(queue, workload.status, new)
+        self.idle.note(workload, new)
 
     def collect(self, courier: Courier, cursors: Mapping[str, str]) -> Iterator[Metric]:
         """`cursors` say how far each cluster's reports have been read."""
@@ -31,6 +34,7 @@ class LeaderMetrics:
         queues, clusters = caches.global_queues.values(), caches.clusters.values()
         queue_names, names = [queue.name for queue in queues], [each.name for each in clusters]
         yield from self.history.collect(queue_names, names)
+        yield from self.idle.collect(queue_names, names)
         yield from gauges.queue_gauges(queues)
         yield from gauges.cluster_gauges(clusters)
         yield from gauges.job_gauges(

@@ -127,6 +127,7 @@ class Term:
                 if self._stopped.is_set():
                     return
         controllers = self.controllers
+        self._metrics.idle.inherit(controllers.caches.workloads.values())
         controllers.begin()
         self._telemetry.take_over(controllers.caches.workloads.values())
         for name, reconcile, threads in (

@@ -6,6 +6,7 @@ from dispatcher.api.base import Cause
 from dispatcher.api.dispatch import Dispatch
 from dispatcher.api.workload import Lane, LaneState, Phase, Workload
 from dispatcher.core import phases, timeline
+from dispatcher.core.cost.recording import note_withdrawal
 from dispatcher.core.facts import ClusterView, Facts, Heard
 from workers.contract import Finding, Verb
 
@@ -88,6 +89,7 @@ class Draft:
     def withdraw(self, lane: Lane) -> None:
         lane.written_off = None
         if lane.order not in (None, Verb.WITHDRAW):
+            note_withdrawal(self.status, lane, self.facts)
             self.order(lane, Verb.WITHDRAW)
 
     def clear(self, lane: Lane, within: float) -> None:

@@ -6,6 +6,7 @@ from dispatcher.api.base import Cause
 from dispatcher.api.dispatch import Dispatch, StrategyName
 from dispatcher.api.workload import Lane, LaneState, Lease, Phase
 from dispatcher.core import failover, stock
+from dispatcher.core.cost.recording import note_win
 from dispatcher.core.draft import Draft
 from dispatcher.core.eviction import evict, leave, reason_to_stop
 from dispatcher.core.facts import ClusterView, Grant, permitted
@@ -232,6 +233,7 @@ def _commit(draft: Draft, winner: Lane) -> None:
     for lane in draft.status.clusters:
         if lane is not winner:
             leave(draft, lane, LaneState.LOST)
+    note_win(draft.status, winner, draft.facts)
     draft.order(winner, Verb.START)
     draft.show(winner, LaneState.WON)
     draft.status.cluster_name = winner.name

@@ -13,6 +13,7 @@ from cluster_adapters.quantity import format_quantity, parse_quantity
 from dispatcher.api.base import Metadata
 from dispatcher.api.queues import GlobalQueueSpec, LocalQueue, LocalQueueSpec
 from dispatcher.api.workload import Phase, Workload, WorkloadSpec
+from dispatcher.core.cost.entries import Entry, entries_of
 from dispatcher.core.positions import positions
 from dispatcher.core.quota.asks import Rank
 from dispatcher.core.quota.usage import Usage, usage_of
@@ -61,6 +62,7 @@ class Row:
     submit_order: int
     finished_at: float | None
     heats: tuple[Heat, ...]
+    idle_nodes: tuple[Entry, ...]
     holds_in: str
     """The GlobalQueue whose quota it holds, if any."""
     holds: Usage
@@ -109,6 +111,7 @@ def row_of(workload: Workload) -> Row:
         submit_order=spec.submit_order,
         finished_at=status.result.finished_at if status.result else None,
         heats=tuple(_heats(workload)),
+        idle_nodes=entries_of(status.idle_nodes),
         holds_in=intern(admission.global_queue) if admission else "",
         holds=_shared(usage_of(admission.pod_set_assignments)) if admission else (),
         ranks=_ranks(workload),

@@ -7,6 +7,7 @@ from functools import cached_property
 from cluster_adapters.kube.objects import Key
 from dispatcher.api.cluster import WorkerCluster
 from dispatcher.api.queues import Cohort, GlobalQueue, LocalQueue, ResourceFlavor
+from dispatcher.core.cost.bill import Bill
 from dispatcher.core.quota.tree import Tree
 from dispatcher.dashboard.rows import Row
 
@@ -28,3 +29,7 @@ class Sight:
     @cached_property
     def tree(self) -> Tree:
         return Tree(self.queues.values(), self.cohorts)
+
+    def bill(self, hours: float) -> Bill:
+        records = ((row.uid, row.idle_nodes) for row in self.rows if row.idle_nodes)
+        return Bill(records, since=self.now - hours * 3600)

@@ -49,6 +49,7 @@ INSTANT = DEFAULT_AUTOSCALER.changed(
 ).with_pools(provision_seconds=0, boot_seconds=0)
 
 PROVISIONED = [("Accepted", "True", "Accepted"), ("Provisioned", "True", "CapacityIsProvisioned")]
+FOUND = [("Accepted", "True", "Accepted"), ("Provisioned", "True", "CapacityIsFound")]
 OUT_OF_STOCK = [("Accepted", "True", "Accepted"), ("Provisioned", "False", "CapacityIsNotFound")]
 
 

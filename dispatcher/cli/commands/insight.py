@@ -1,8 +1,10 @@
 """Commands that say what has become of a job."""
 
+from typing import Annotated
+
 import typer
 
-from dispatcher.cli.options import TARGET, Format, JobName, Namespace, Output
+from dispatcher.cli.options import TARGET, Format, JobName, Namespace, Output, seconds_of
 
 app = typer.Typer()
 
@@ -39,3 +41,23 @@ def trace(name: JobName, namespace: Namespace = None, output: Output = Format.TA
         print_json(trace_json(workload))
     else:
         print_waterfall(workload)
+
+
+@app.command()
+def cost(
+    name: Annotated[str | None, typer.Argument(help="Just this job, over its whole life.")] = None,
+    namespace: Annotated[
+        str | None,
+        typer.Option("-n", "--namespace", metavar="NS", help="Default: all, or a job's as in why."),
+    ] = None,
+    since: Annotated[str, typer.Option(metavar="DURATION", help="How far to look back.")] = "24h",
+    output: Output = Format.TABLE,
+) -> None:
+    """Estimate the idle nodes that lost races have left, by queue, cluster and job."""
+    from dispatcher.cli.cost import print_fleet_cost, print_job_cost
+
+    seconds, manager = seconds_of(since, "--since"), TARGET.connect()
+    if name:
+        print_job_cost(manager, namespace or manager.client.config.namespace, name, output)
+    else:
+        print_fleet_cost(manager, namespace or "", seconds, output)

@@ -39,6 +39,7 @@ class _Record:
 
 def clusters_page(sight: Sight, query: ClustersQuery) -> Obj:
     records = _records(sight, sight.now - query.hours * 3600)
+    costs = sight.bill(query.hours).by_cluster
     views, registered = cluster_views(sight.clusters), {c.name: c for c in sight.clusters}
     # Who may not list clusters still knows those that their own jobs have raced on.
     names = records if WorkerCluster.resource.kind in sight.limited else registered
@@ -47,6 +48,7 @@ def clusters_page(sight: Sight, query: ClustersQuery) -> Obj:
         "clusters": [
             {"name": name, "health": _health(registered[name], views[name]) if views else None}
             | _figures(records[name])
+            | {"cost": costs[name].to_json()}
             for name in sorted(names)
         ],
     }

@@ -1,11 +1,13 @@
 """One job: its races, why it is where it is, and its trace."""
 
+import math
 from collections.abc import Callable, Iterable
 
 from pydantic import BaseModel
 
 from cluster_adapters.kube.objects import Obj
 from dispatcher.api.workload import Phase, Workload
+from dispatcher.core.cost.bill import Total
 from dispatcher.core.health import cluster_views
 from dispatcher.core.trace import waterfall
 from dispatcher.core.why import explain
@@ -33,7 +35,9 @@ def job_page(sight: Sight, query: JobQuery, read: Callable[[Row], Workload | Non
     why = explain(workload, cluster_views(sight.clusters), sight.now, sight.outage)
     if row.phase is Phase.PENDING:
         why.queue = standing_of(workload, row, sight)
+    cost = sight.bill(math.inf).by_job[row.uid] if row.idle_nodes else Total()
     return {
+        "cost": cost.to_json(),
         "job": row.to_json(),
         "why": why.to_json(),
         "lanes": lanes(row.heats),

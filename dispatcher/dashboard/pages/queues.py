@@ -16,6 +16,7 @@ from dispatcher.dashboard.pages.paging import ListQuery, one_page
 from dispatcher.dashboard.sight import Sight
 
 _MOST_DOORS = 8
+_COST_HOURS = 24
 
 
 @dataclass
@@ -42,14 +43,17 @@ def queues_page(sight: Sight, query: ListQuery) -> Obj:
     doors: defaultdict[str, list[Key]] = defaultdict(list)
     for key, door in sorted(sight.doors.items()):
         doors[door.spec.target].append(key)
+    costs = sight.bill(_COST_HOURS).by_queue
     return {
         "paging": paging,
+        "costHours": _COST_HOURS,
         "nodes": [
             {
                 "name": node.name,
                 "depth": len(node.path) - 1,
                 "pending": sums[node].pending,
                 "admitted": sums[node].admitted,
+                "cost": costs[node.name].to_json() if node.is_queue else None,
                 "quotas": list(_quotas(node, sums[node], book, sight)),
             }
             | (

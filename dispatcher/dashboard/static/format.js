@@ -14,6 +14,13 @@ export function percent(share) {
   return share === null ? NOTHING : `${Math.round(share * 100)}%`;
 }
 
+/** An estimate of what lost races have left idle. */
+export function idleCost({ idleNodeMinutes, unpricedNodeMinutes, money }) {
+  const minutes = `${count(Math.round(idleNodeMinutes * 10) / 10)} node-min`;
+  if (money === null) return minutes;
+  return `${minutes}, costing ${unpricedNodeMinutes ? "at least " : ""}${money.toFixed(2)}`;
+}
+
 export function duration(seconds) {
   if (seconds === null) return NOTHING;
   if (seconds <= 0) return "0s";

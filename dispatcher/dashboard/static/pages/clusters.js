@@ -1,7 +1,7 @@
 // Each cluster's health, and how it has fared in the races.
 
 import { h } from "../dom.js";
-import { count, duration, percent, plural, sentence } from "../format.js";
+import { count, duration, idleCost, percent, plural, sentence } from "../format.js";
 import { columns, legend, meter } from "../parts/charts.js";
 import { card, facts, heading, tabs } from "../parts/layout.js";
 import { noClusters, note, readingJobs, scopeNote } from "../parts/states.js";
@@ -53,6 +53,7 @@ function clusterCard(cluster, now) {
       outcomes(cluster),
     ),
     provisioning(cluster),
+    idleNodes(cluster),
     stockOuts(cluster, now),
     health && pools(health),
   );
@@ -78,6 +79,16 @@ function provisioning({ lastWins, medianSeconds, p90Seconds }) {
   if (!lastWins.length) return block(title, "", h("p.quiet", "It has won no race."));
   const figures = `median ${duration(medianSeconds)} · p90 ${duration(p90Seconds)}`;
   return block(title, figures, columns(`Its last ${plural(lastWins.length, "win")}`, lastWins));
+}
+
+function idleNodes({ cost }) {
+  const reused = `Later jobs reused ${count(Math.round(cost.reusedNodeMinutes))} node-min more.`;
+  return block(
+    "Idle after lost races",
+    "estimate",
+    h("p", idleCost(cost)),
+    cost.reusedNodeMinutes > 0 && h("p.quiet", reused),
+  );
 }
 
 function stockOuts({ stockOuts, stockOutCount }, now) {

@@ -1,7 +1,7 @@
 // One job: why it is where it is, its race, and its trace.
 
 import { h } from "../dom.js";
-import { NOTHING, duration, sentence } from "../format.js";
+import { NOTHING, duration, idleCost, sentence } from "../format.js";
 import { Timeline, raceLanes } from "../parts/charts.js";
 import { card, facts, tabs } from "../parts/layout.js";
 import { empty, readingJobs } from "../parts/states.js";
@@ -21,7 +21,7 @@ export function job(page, view) {
   return [
     h("nav.trail", { "aria-label": "Breadcrumb" }, trail),
     h("div.title", h("h1", job.name), badge(job.phase)),
-    summary(job, view.now),
+    summary(page, view.now),
     whyCard(why, view.now),
     race(page, view),
     trace(page, view),
@@ -34,7 +34,7 @@ function missing() {
   return empty("search", "No such job", text, h("a.button", { href: link("jobs") }, "All jobs"));
 }
 
-function summary(job, now) {
+function summary({ job, cost }, now) {
   const { namespace, queue, cluster } = job;
   return facts([
     ["Kind", job.kind],
@@ -44,6 +44,7 @@ function summary(job, now) {
     ["Cluster", cluster ? h("a", { href: link("jobs", { cluster }) }, cluster) : NOTHING],
     ["Submitted", when(job.submittedAt, now)],
     ["Finished", job.finishedAt ? when(job.finishedAt, now) : NOTHING],
+    ["Idle nodes, estimated", cost.chargedNodeMinutes ? idleCost(cost) : NOTHING],
   ]);
 }
 

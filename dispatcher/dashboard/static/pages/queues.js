@@ -1,7 +1,7 @@
 // The cohort trees, with what each queue uses, borrows and has waiting.
 
 import { h } from "../dom.js";
-import { NOTHING, count } from "../format.js";
+import { NOTHING, count, idleCost } from "../format.js";
 import { legend, meter } from "../parts/charts.js";
 import { icon } from "../parts/icons.js";
 import { heading, pager, search, table } from "../parts/layout.js";
@@ -29,7 +29,7 @@ export function queues(page, { loading, query }) {
     ["busy", "Own quota in use"],
     ["live", "Borrowed"],
   ]);
-  const list = page.doors ? doorTable(page.doors) : treeTable(page.nodes);
+  const list = page.doors ? doorTable(page.doors) : treeTable(page);
   return [
     title,
     page.doors && note("lock", "You may not list GlobalQueues, so these are your LocalQueues."),
@@ -59,7 +59,7 @@ function doorTable(doors) {
   return table(["Local queue", "Feeds", "Admitted.number", "Pending.number"], doors.map(row));
 }
 
-function treeTable(nodes) {
+function treeTable({ nodes, costHours }) {
   const row = (node) => ({
     key: `${node.kind}/${node.name}`,
     cells: [
@@ -69,6 +69,7 @@ function treeTable(nodes) {
       ),
       count(node.admitted),
       count(node.pending),
+      node.cost?.chargedNodeMinutes ? idleCost(node.cost) : NOTHING,
     ],
   });
   const columns = [
@@ -76,6 +77,7 @@ function treeTable(nodes) {
     ...Object.keys(QUOTA_COLUMNS),
     "Admitted.number.wide",
     "Pending.number",
+    `Idle in ${costHours}h, estimated.number.wide`,
   ];
   return h("div.tree", table(columns, nodes.map(row)));
 }

@@ -1,0 +1,1 @@
+"""An estimate of the idle nodes that lost races leave. docs/cost.md has the method."""
