@@ -4,7 +4,13 @@ from cluster_adapters import names
 from cluster_adapters.kinds.base import InvalidJobError, Outcome
 from cluster_adapters.kinds.custom import CustomKind, template_in
 from cluster_adapters.kinds.templates import Pods
-from cluster_adapters.kube.objects import Obj, format_time, true_condition, with_condition
+from cluster_adapters.kube.objects import (
+    Obj,
+    find_condition,
+    format_time,
+    true_condition,
+    with_condition,
+)
 from cluster_adapters.kube.resources import Resource
 
 _UNBOUNDED = 2**31 - 1
@@ -24,7 +30,7 @@ class RayCluster(CustomKind):
         return _cluster_pods(job["spec"], "spec")
 
     def readiness(self, job: Obj, status: Obj) -> tuple[int, int]:
-        return _readiness(status)
+        return _readiness(job["spec"], status)
 
     def outcome(self, job: Obj, status: Obj) -> Outcome | None:
         """It runs until it is cancelled."""
@@ -73,7 +79,7 @@ class RayJob(CustomKind):
 
     def readiness(self, job: Obj, status: Obj) -> tuple[int, int]:
         if cluster := status.get("rayClusterStatus"):
-            return _readiness(cluster)
+            return _readiness(job["spec"].get("rayClusterSpec") or {}, cluster)
         return int(status.get("jobDeploymentStatus") == "Running"), 1
 
     def outcome(self, job: Obj, status: Obj) -> Outcome | None:
@@ -124,12 +130,16 @@ def _added(name: str, resources: Obj) -> Obj:
     return {"name": name, "image": name, "resources": resources}
 
 
-def _readiness(status: Obj) -> tuple[int, int]:
-    """`state` stays ready when a worker is lost later, so the counts are read where given."""
+def _readiness(cluster: Obj, status: Obj) -> tuple[int, int]:
+    """`state` stays ready when a pod is lost later. KubeRay leaves out a count that is zero."""
     ready = status.get("state") == "ready" or true_condition(status, "RayClusterProvisioned")
     if not ready:
         return int(true_condition(status, "HeadPodReady") is not None), 2
-    desired = status.get("desiredWorkerReplicas", 0)
-    # Workers that Ray's autoscaler has added above the minimum may be waiting for nodes.
-    wanted = min(desired, status.get("minWorkerReplicas") or desired)
-    return 1 + status.get("readyWorkerReplicas", wanted), 1 + wanted
+    wanted = status.get("desiredWorkerReplicas", 0)
+    if cluster.get("enableInTreeAutoscaling"):
+        # Workers that Ray's autoscaler has added above the minimum may be waiting for nodes.
+        wanted = min(wanted, status.get("minWorkerReplicas", 0))
+    # Old versions report only the workers that run, and nothing of the head.
+    workers = status.get("readyWorkerReplicas") or status.get("availableWorkerReplicas", 0)
+    head = (find_condition(status, "HeadPodReady") or {}).get("status") != "False"
+    return (1 + workers if head else 0), 1 + wanted
