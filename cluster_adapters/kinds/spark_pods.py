@@ -1,8 +1,10 @@
 """The pods that Spark would make of a SparkApplication's fields and its sparkConf."""
 
+import contextlib
 import re
 from typing import Any
 
+from cluster_adapters import names
 from cluster_adapters.kinds.base import InvalidJobError
 from cluster_adapters.kube.objects import Obj, annotations_of, labels_of
 
@@ -18,44 +20,53 @@ _SAME_AS_IN_A_POD = (
 
 
 def static_executors(spec: Obj) -> int:
-    return int(_setting(spec, "executor.instances", "spark.executor.instances", 1))
+    return _instances(spec, 1)
 
 
 def dynamic_allocation(spec: Obj) -> tuple[int, int] | None:
     """How many executors there are at first and at most, if their number follows the load."""
-
-    def setting(name: str, default: object) -> Any:
-        return _setting(
-            spec, f"dynamicAllocation.{name}", f"spark.dynamicAllocation.{name}", default
-        )
-
-    in_conf = (spec.get("sparkConf") or {}).get("spark.dynamicAllocation.enabled", "")
-    if in_conf.lower() != "true" and setting("enabled", False) is not True:
+    fields = spec.get("dynamicAllocation") or {}
+    if not fields.get("enabled") and not _is_on(spec, "spark.dynamicAllocation.enabled"):
         return None
-    most = setting("maxExecutors", None)
-    if most is None:
+    # The operator passes the fields on only if they say `enabled` themselves.
+    given = _conf_under(spec, "spark.dynamicAllocation.") | (
+        fields if fields.get("enabled") else {}
+    )
+    if given.get("maxExecutors") is None:
         raise InvalidJobError(
             "spec.dynamicAllocation.maxExecutors is not set, so its quota cannot be known. Set it."
         )
-    instances = _setting(spec, "executor.instances", "spark.executor.instances", 0)
-    first = max(map(int, (setting("initialExecutors", 0), setting("minExecutors", 0), instances)))
-    return min(first, int(most)), int(most)
+    initial, least, most = (
+        int(_number(given.get(name, 0), f"spark.dynamicAllocation.{name}"))
+        for name in ("initialExecutors", "minExecutors", "maxExecutors")
+    )
+    return min(max(initial, least, _instances(spec, 0)), most), most
 
 
 def role_template(spec: Obj, name: str) -> Obj:
     role = spec.get(name) or {}
     template = role.get("template") or {}
     pod = dict(template.get("spec") or {})
-    own, *others = pod.get("containers") or [{}]
+    containers = pod.get("containers") or [{}]
+    own = next((c for c in containers if c.get("name") == _container_name(name)), containers[0])
+    others = [container for container in containers if container is not own]
     pod["containers"] = [_main_container(spec, name, own), *others, *(role.get("sidecars") or [])]
     pod |= {field: role[field] for field in _SAME_AS_IN_A_POD if field in role}
     for field in ("initContainers", "tolerations"):
         pod[field] = [*(pod.get(field) or []), *(role.get(field) or [])]
-    selectors = (holder.get("nodeSelector") or {} for holder in (pod, spec, role))
+    selectors = (
+        pod.get("nodeSelector") or {},
+        _conf_under(spec, "spark.kubernetes.node.selector."),
+        spec.get("nodeSelector") or {},
+        _conf_under(spec, f"spark.kubernetes.{name}.node.selector."),
+        role.get("nodeSelector") or {},
+    )
     pod["nodeSelector"] = {key: value for each in selectors for key, value in each.items()}
-    pod["serviceAccountName"] = role.get("serviceAccount") or pod.get("serviceAccountName")
-    pod["imagePullSecrets"] = [{"name": secret} for secret in spec.get("imagePullSecrets") or []]
-    pod["volumes"] = [*(pod.get("volumes") or []), *_volumes(spec, role)]
+    pod["serviceAccountName"] = (
+        _account(spec, name) or pod.get("serviceAccountName") or _account(spec, "driver")
+    )
+    pod["imagePullSecrets"] = [*(pod.get("imagePullSecrets") or []), *_pull_secrets(spec)]
+    pod["volumes"] = [*(pod.get("volumes") or []), *_volumes(spec, name)]
     metadata = {
         "labels": labels_of(template) | (role.get("labels") or {}),
         "annotations": annotations_of(template) | (role.get("annotations") or {}),
@@ -63,18 +74,49 @@ def role_template(spec: Obj, name: str) -> Obj:
     return {"metadata": metadata, "spec": {key: value for key, value in pod.items() if value}}
 
 
+def _instances(spec: Obj, default: int) -> int:
+    key = "spark.executor.instances"
+    return int(_number(_setting(spec, "executor.instances", key, default), key))
+
+
+def _account(spec: Obj, name: str) -> Any:
+    key = f"spark.kubernetes.authenticate.{name}.serviceAccountName"
+    return _setting(spec, f"{name}.serviceAccount", key, None)
+
+
+def _pull_secrets(spec: Obj) -> list[Obj]:
+    in_conf = _conf_under(spec, "spark.kubernetes.container.image.").get("pullSecrets", "")
+    secrets = spec.get("imagePullSecrets") or in_conf.replace(",", " ").split()
+    return [{"name": secret} for secret in secrets]
+
+
+def _container_name(role: str) -> str:
+    return f"spark-kubernetes-{role}"
+
+
+def _devices(spec: Obj, name: str) -> dict[str, str]:
+    conf = _conf_under(spec, f"spark.{name}.resource.")
+    devices = {
+        f"{vendor}/{device}": amount
+        for key, amount in conf.items()
+        if (device := key.removesuffix(".amount")) != key
+        if (vendor := conf.get(f"{device}.vendor"))
+    }
+    gpu = (spec.get(name) or {}).get("gpu") or {}
+    return devices | ({gpu["name"]: str(gpu["quantity"])} if gpu.get("quantity") else {})
+
+
 def _main_container(spec: Obj, name: str, own: Obj) -> Obj:
     role = spec.get(name) or {}
     cores = _setting(spec, f"{name}.cores", f"spark.{name}.cores", 1)
     cpu = _setting(spec, f"{name}.coreRequest", f"spark.kubernetes.{name}.request.cores", cores)
-    gpu = role.get("gpu") or {}
-    gpus = {gpu["name"]: str(gpu["quantity"])} if gpu.get("quantity") else {}
     given = own.get("resources") or {}
     extended = {key: value for key, value in (given.get("limits") or {}).items() if "/" in key}
     requests = {"cpu": str(cpu), "memory": f"{_memory(spec, name)}Mi"}
-    resources = {"requests": (given.get("requests") or {}) | requests, "limits": extended | gpus}
+    limits = extended | _devices(spec, name)
+    resources = {"requests": (given.get("requests") or {}) | requests, "limits": limits}
     container = own | {
-        "name": f"spark-kubernetes-{name}",
+        "name": _container_name(name),
         "image": role.get("image") or spec.get("image") or "spark",
         "resources": resources,
     }
@@ -90,12 +132,14 @@ def _memory(spec: Obj, name: str) -> int:
         shared = _setting(
             spec, "memoryOverheadFactor", "spark.kubernetes.memoryOverheadFactor", usual
         )
-        factor = float(conf.get(f"spark.{name}.memoryOverheadFactor", shared))
+        factor = _number(
+            conf.get(f"spark.{name}.memoryOverheadFactor", shared), "memoryOverheadFactor"
+        )
         overhead = max(int(heap * factor), _LEAST_OVERHEAD_MIB)
     total = heap + _mebibytes(overhead, name)
     if name == "executor" and spec.get("type") == "Python":
         total += _mebibytes(conf.get("spark.executor.pyspark.memory", 0), name)
-    if name == "executor" and conf.get("spark.memory.offHeap.enabled") == "true":
+    if name == "executor" and _is_on(spec, "spark.memory.offHeap.enabled"):
         total += _mebibytes(conf.get("spark.memory.offHeap.size", 0), name, bare="b")
     return total
 
@@ -111,18 +155,51 @@ def _mebibytes(value: object, role: str, bare: str = "m") -> int:
     return size // 2**20
 
 
-def _volumes(spec: Obj, role: Obj) -> list[Obj]:
+def _volumes(spec: Obj, name: str) -> list[Obj]:
+    role, prefix = spec.get(name) or {}, f"spark.kubernetes.{name}."
     mounted = {mount["name"] for mount in role.get("volumeMounts") or []}
     config_maps = [entry["name"] for entry in role.get("configMaps") or []]
     config_maps += filter(None, (spec.get("sparkConfigMap"), spec.get("hadoopConfigMap")))
     secrets = [entry["name"] for entry in role.get("secrets") or []]
     secrets += [entry["name"] for entry in (role.get("envSecretKeyRefs") or {}).values()]
-    sources: list[Obj] = [{"configMap": {"name": name}} for name in config_maps]
-    sources += [{"secret": {"secretName": name}} for name in secrets]
-    return [
+    secrets += _conf_under(spec, f"{prefix}secrets.")
+    secrets += [ref.split(":")[0] for ref in _conf_under(spec, f"{prefix}secretKeyRef.").values()]
+    sources: list[Obj] = [{"configMap": {"name": each}} for each in config_maps]
+    sources += [{"secret": {"secretName": each}} for each in secrets]
+    sources += [
+        {"persistentVolumeClaim": {"claimName": claim}}
+        for key, claim in _conf_under(spec, f"{prefix}volumes.persistentVolumeClaim.").items()
+        if key.endswith(".options.claimName")
+    ]
+    volumes = [
         *(volume for volume in spec.get("volumes") or [] if volume["name"] in mounted),
         *({"name": f"spark-added-{index}"} | source for index, source in enumerate(sources)),
     ]
+    return list(map(_without_placeholder, volumes))
+
+
+def _without_placeholder(volume: Obj) -> Obj:
+    """`OnDemand`, or a name with `SPARK_EXECUTOR_ID` in it, stands for a claim of each pod's."""
+    claim = volume.get("persistentVolumeClaim")
+    if claim and not names.is_object_name(claim["claimName"]):
+        return {"name": volume["name"], "emptyDir": {}}
+    return volume
+
+
+def _conf_under(spec: Obj, prefix: str) -> Obj:
+    conf = spec.get("sparkConf") or {}
+    return {key.removeprefix(prefix): conf[key] for key in sorted(conf) if key.startswith(prefix)}
+
+
+def _is_on(spec: Obj, key: str) -> bool:
+    return str((spec.get("sparkConf") or {}).get(key)).strip().lower() == "true"
+
+
+def _number(value: Any, setting: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 <= (number := float(value)) < 2**31:
+            return number
+    raise InvalidJobError(f"Its {setting} is {str(value)[:20]!r}. Make it a number, 0 or more.")
 
 
 def _setting(spec: Obj, path: str, conf_key: str, default: object) -> Any:
