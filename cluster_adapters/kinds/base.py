@@ -109,7 +109,7 @@ class JobKind(ABC):
 
     def templates(self, job: Obj) -> list[Obj]:
         """One for every pod that differs from the others in anything."""
-        return [pods.template for pods in self.pod_sets(job) if pods.count]
+        return [pods.as_run for pods in self.pod_sets(job) if pods.count]
 
     def has_run(self, job: Obj) -> bool:
         """Whether the manager's job shows a start."""

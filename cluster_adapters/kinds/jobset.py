@@ -18,7 +18,8 @@ class JobSet(CustomKind):
             spec = jobs["template"].get("spec") or {}
             template = template_in(spec, f"spec.replicatedJobs[{index}].template.spec")
             count = jobs.get("replicas", 1) * size_of(spec).pods()
-            found.append(Pods(jobs["name"], count, template, comes_later="dependsOn" in jobs))
+            late, shared = "dependsOn" in jobs, _shared_volumes(job, template)
+            found.append(Pods(jobs["name"], count, template, comes_later=late, volumes=shared))
         return found
 
     def readiness(self, job: Obj, status: Obj) -> tuple[int, int]:
@@ -52,3 +53,14 @@ class JobSet(CustomKind):
     def failed(self, status: Obj, outcome: Outcome, now: float) -> Obj:
         status = with_condition(status, "Failed", "True", outcome.reason, outcome.message, now)
         return status | {"terminalState": "Failed"}
+
+
+def _shared_volumes(job: Obj, template: Obj) -> list[Obj]:
+    """Stand-ins for the claims that the operator will make: a PodTemplate needs what it mounts."""
+    claims = {
+        claim["metadata"]["name"]
+        for policy in job["spec"].get("volumeClaimPolicies") or []
+        for claim in policy.get("templates") or []
+    }
+    own = {volume["name"] for volume in template["spec"].get("volumes") or []}
+    return [{"name": name, "emptyDir": {}} for name in sorted(claims - own)]

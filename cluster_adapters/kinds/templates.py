@@ -24,6 +24,16 @@ class Pods:
     """Some may be created when the booking is long gone, so none may be tied to it."""
     injected: Sequence[Obj] = ()
     """Containers that the operator adds to the template."""
+    volumes: Sequence[Obj] = ()
+    """Volumes that it adds."""
+
+    @property
+    def as_run(self) -> Obj:
+        """The template with what the operator adds."""
+        spec = self.template["spec"]
+        added = {"containers": self.injected, "volumes": self.volumes}
+        whole = {name: [*(spec.get(name) or []), *more] for name, more in added.items() if more}
+        return self.template | {"spec": spec | whole}
 
 
 @dataclass(frozen=True)

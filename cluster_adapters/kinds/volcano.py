@@ -20,6 +20,11 @@ class VolcanoJob(CustomKind):
     operator_images = ("vc-controller-manager",)
 
     def pod_sets(self, job: Obj) -> list[Pods]:
+        claims = [
+            {"name": f"volcano-added-{index}", "persistentVolumeClaim": {"claimName": claim}}
+            for index, volume in enumerate(job["spec"].get("volumes") or [])
+            if (claim := volume.get("volumeClaimName"))
+        ]
         found = []
         for index, task in enumerate(job["spec"].get("tasks") or []):
             path = f"spec.tasks[{index}]"
@@ -28,8 +33,8 @@ class VolcanoJob(CustomKind):
                     f"{path}.partitionPolicy keeps Volcano from creating it stopped. Remove it."
                 )
             name, template = task.get("name") or f"default{index}", template_in(task, path)
-            late = bool(task.get("dependsOn"))
-            found.append(Pods(name, task.get("replicas", 0), template, comes_later=late))
+            count, late = task.get("replicas", 0), bool(task.get("dependsOn"))
+            found.append(Pods(name, count, template, comes_later=late, volumes=claims))
         return found
 
     def claim(self, job: Obj) -> Obj:

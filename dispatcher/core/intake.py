@@ -42,8 +42,7 @@ def completed_pod_sets(kind: JobKind, job: Obj, defaults: Defaults) -> list[Pods
     """With what admission would add to real pods, which the autoscaler does not see by itself."""
 
     def completed(pods: Pods) -> Pods:
-        spec = pods.template["spec"]
-        spec = spec | {"containers": [*spec["containers"], *pods.injected]}
+        spec = pods.as_run["spec"]
         runtime_class = defaults.runtime_classes.get(spec.get("runtimeClassName", ""))
         spec = with_defaults(spec, defaults.limit_ranges, runtime_class)
         return replace(pods, template=pods.template | {"spec": spec})
