@@ -97,6 +97,11 @@ class JobKind(ABC):
     ) -> Obj | None:
         """The manager's job status, given the copy's (None while no copy runs)."""
 
+    def answers_to(self, word: str) -> bool:
+        """The KIND of a command's KIND/NAME. Every kind answers if that is left out."""
+        resource = self.resource
+        return word.lower() in ("", resource.kind.lower(), resource.plural, resource.full_name)
+
     def lacks(self, job: Obj) -> str | None:
         """What the job needs, and cannot be given later, for the manager to leave it alone."""
         managed = self.is_claimed(job) or not self.has_managed_by

@@ -55,8 +55,7 @@ def find_job(manager: Manager, namespace: str, name: str) -> NamedJob:
 def _jobs_named(manager: Manager, namespace: str, name: str) -> Iterator[tuple[JobKind, Obj]]:
     word, _, name = name.rpartition("/")
     for kind in KINDS.values() if name else ():
-        resource = kind.resource
-        if word.lower() in ("", resource.kind.lower(), resource.plural, resource.full_name):
+        if kind.answers_to(word):
             # Few people may read every kind.
             with contextlib.suppress(ForbiddenError):
                 job = kind.find(manager.client, namespace, name)

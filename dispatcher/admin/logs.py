@@ -6,6 +6,7 @@ from collections.abc import Generator
 
 from cluster_adapters.backoff import Backoff
 from cluster_adapters.errors import ExplainedError
+from cluster_adapters.kinds.registry import KINDS
 from cluster_adapters.kube.errors import KubeError
 from cluster_adapters.ownership import Owner
 from dispatcher.admin.log_query import LogQuery
@@ -30,9 +31,9 @@ def job_logs(
     workload = job.workload
     if workload.closed or lane.order is None:
         raise _gone(workload, lane)
-    kind = workload.spec.job_ref.kind
+    named = workload.spec.job_ref
     yield Notice(
-        message=f"{kind} {query.name}, attempt {lane.attempt} on {lane.name} "
+        message=f"{named.kind} {named.name}, attempt {lane.attempt} on {lane.name} "
         f"(Workload {workload.metadata.name})."
     )
     request = LogRequest(
@@ -53,13 +54,18 @@ def job_logs(
 
 def find_workload(manager: Manager, namespace: str, name: str) -> Workload:
     """The newest of this name. One that is being deleted belongs to a job that has gone."""
+    word, _, bare = name.rpartition("/")
+    kinds = {
+        (k.resource.api_version, k.resource.kind) for k in KINDS.values() if k.answers_to(word)
+    }
     backoff, deadline = Backoff(first=0.3, most=1.0), time.monotonic() + _WORKLOAD_SECONDS
     while True:
         named = [
             Workload.model_validate(obj)
             for page in manager.client.pages(Workload.resource, namespace)
             for obj in page["items"]
-            if obj["spec"]["jobRef"]["name"] == name
+            if (job := obj["spec"]["jobRef"])["name"] == bare
+            if not word or (job["apiVersion"], job["kind"]) in kinds
         ]
         if current := [workload for workload in named if not workload.deleting]:
             return max(current, key=lambda w: (w.spec.submitted_at, w.spec.submit_order))

@@ -56,6 +56,8 @@ class Follower:
                 source.transfer_ended.clear()
                 self._pauses.reset()
                 look_at = min(look_at, time.monotonic() + _LEAST_PAUSE)
+        if source.unmatched and not source.found_pods:
+            raise source.unmatched
         if self._broken:
             raise incomplete(self._broken)
 

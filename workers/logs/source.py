@@ -34,6 +34,9 @@ class Source:
         """The latest for each pod's UID."""
         self.transfer_ended = threading.Event()
         self.found_pods = False
+        self.unmatched: ExplainedError | None = None
+        """Why none of the pods is the one asked for, while more are expected."""
+        self._expected_pods = request.expected_pods
         self._client = client
         self._owner = request.owner
         selection = request.selection
@@ -49,10 +52,16 @@ class Source:
             raise ClusterError(f"Cluster {self.cluster} cannot be read: {error}") from None
         try:
             chosen = choose(pods, selection)
-        except ExplainedError:
-            if not self.found_pods:
+        except ExplainedError as error:
+            if self.found_pods:
+                return []  # What was asked for has been there, and has gone.
+            # Operators make some pods late: Spark's executors, a RayJob's submitter.
+            if not selection.follow or len(pods) >= self._expected_pods:
                 raise
-            return []  # What was asked for has been there, and has gone.
+            if self.unmatched is None:
+                self.say(f"{error} More pods are to come. Waiting.")
+            self.unmatched = error
+            return []
         if chosen and not self.found_pods and not selection.container and chosen[0].siblings:
             first = chosen[0]
             self.say(f"Showing container {first.name}. Others, for -c: {listed(first.siblings)}.")
