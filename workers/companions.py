@@ -105,10 +105,14 @@ class Companions:
             why = "its worker is sent no Secrets" if unsent else "the manager has none to send"
             message = f"it has no {resource.kind} {name}, and {why}; create it"
             raise ObstacleError(f"Missing{resource.kind}", message)
-        foreign = present and users_of(present, self._owner.installation) is None
-        if present and foreign and expected not in (None, digest(present)):
-            message = f"it has another {resource.kind} {name}, which is not Roadstead's; rename one"
-            raise ObstacleError("NameInUse", message)
+        if present and expected not in (None, digest(present)):
+            another = f"it has another {resource.kind} {name}"
+            if users_of(present, self._owner.installation) is None:
+                raise ObstacleError("NameInUse", f"{another}, which is not Roadstead's; rename one")
+            # The API server would refuse the update, and only once the nodes had been paid for.
+            if present.get("immutable") or (wanted and wanted.get("type") != present.get("type")):
+                message = f"{another}, which cannot be changed while an earlier job has it"
+                raise ObstacleError("NameInUse", message)
         return wanted, present
 
 

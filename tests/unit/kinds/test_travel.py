@@ -2,9 +2,12 @@
 
 import pytest
 
-from cluster_adapters.companions import digest, portable, secret_refusal
+from cluster_adapters.companions import digest, portable, secret_refusal, used_by
+from cluster_adapters.kube.resources import CONFIG_MAPS, SECRETS
+from cluster_adapters.ownership import Owner
 from dispatcher.core.facts import ClusterView
 from tests.support.kind_samples import LARGE, SMALL, manifest, template
+from tests.support.rig import NAMESPACE, Rig
 from tests.support.stored import merged, order_for, requested, stored, submitted
 from workers.contract import Verb
 
@@ -131,3 +134,25 @@ STRICT = {
 def test_which_secrets_may_leave_the_manager(fields, accounts, refused):
     secret = {"metadata": {"name": "key", "namespace": "team"}} | fields
     assert bool(secret_refusal(secret, accounts, "roadstead-system")) is refused
+
+
+@pytest.mark.parametrize(
+    ("resource", "fields", "blocked"),
+    [
+        (CONFIG_MAPS, {}, False),
+        (CONFIG_MAPS, {"immutable": True}, True),
+        (SECRETS, {"type": "kubernetes.io/basic-auth"}, True),
+    ],
+)
+def test_no_room_is_asked_for_where_a_shared_companion_cannot_be_brought_up_to_date(
+    resource, fields, blocked
+):
+    def version(value, **more):
+        metadata = {"namespace": NAMESPACE, "name": "a"}
+        return {"kind": resource.kind, "metadata": metadata, "data": {"k": value}} | more
+
+    rig = Rig().add(resource, version("bmV3"))
+    earlier_job = Owner("ours", NAMESPACE, "earlier", "uid", 1, 1)
+    rig.clusters["east"].create(resource, used_by(version("b2xk", **fields), [earlier_job]))
+    rig.submit(metadata={"annotations": {"roadstead.io/companions": f"{resource.kind}/a"}}).wait(5)
+    assert rig.why().clusters[0].code == ("NameInUse" if blocked else "Requested")
