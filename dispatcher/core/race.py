@@ -174,7 +174,7 @@ def _follow_report(draft: Draft, lane: Lane, report: Report) -> None:
 def _show_refusal(draft: Draft, lane: Lane, said: str) -> None:
     cluster, named = (
         draft.cluster(lane),
-        stock.pools_named(draft.workload.spec, draft.status.admission),
+        stock.pools_named(draft.workload.spec, draft.status),
     )
     cause = stock.diagnose(lane, cluster.pools if cluster else (), named, said)
     # The autoscaler's wording varies from retry to retry.

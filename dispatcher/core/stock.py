@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from cluster_adapters.autoscaler_status import POOL_LABELS, Pool
 from dispatcher.api.base import Cause
 from dispatcher.api.cluster import PoolStatus
-from dispatcher.api.workload import Admission, Lane, WorkloadSpec
+from dispatcher.api.workload import Lane, WorkloadSpec, WorkloadStatus
 
 UNEXPLAINED = "NoCapacity"
 AT_MAXIMUM = "PoolAtMaximum"
@@ -46,10 +46,18 @@ def _obstacle(pool: Pool) -> Cause | None:
     return None
 
 
-def pools_named(spec: WorkloadSpec, admission: Admission | None) -> set[str]:
+def pools_named(spec: WorkloadSpec, status: WorkloadStatus) -> set[str]:
+    """By the pods that room is asked for."""
+    managed = status.dispatch.provisioning.managed_resources if status.dispatch else None
+    asked = {
+        pods.name: pods
+        for pods in spec.pod_sets
+        if not (managed and pods.requests.keys().isdisjoint(managed))
+    }
+    assigned = status.admission.pod_set_assignments if status.admission else ()
     selectors = [
-        *(pods.placement.get("nodeSelector") or {} for pods in spec.pod_sets),
-        *(each.node_labels for each in (admission.pod_set_assignments if admission else ())),
+        *(pods.placement.get("nodeSelector") or {} for pods in asked.values()),
+        *(each.node_labels for each in assigned if each.name in asked),
     ]
     return {selector[label] for selector in selectors for label in POOL_LABELS if label in selector}
 
@@ -59,9 +67,10 @@ def diagnose(lane: Lane, pools: Sequence[PoolStatus], named: set[str], said: str
     obstacles = [pool.obstacle for pool in pools if pool.name in named or not named]
     found = [obstacle for obstacle in obstacles if obstacle]
     agreed = len(found) == len(obstacles) and len({cause.reason for cause in found}) == 1
-    if found and (named or agreed):
-        return min(found, key=lambda cause: cause.reason == AT_MAXIMUM)
+    errors = [cause for cause in found if cause.reason != AT_MAXIMUM]
+    if agreed or (named and errors):
+        return (errors or found)[0]
     if lane.reason in (*_CLOUD_ERRORS, _OTHER_CLOUD_ERROR):
         # A pool leaves its backoff for each new try, and that is no news.
         return Cause(reason=lane.reason, message=lane.message)
-    return Cause(reason=UNEXPLAINED, message=said)
+    return found[0] if named and found else Cause(reason=UNEXPLAINED, message=said)
