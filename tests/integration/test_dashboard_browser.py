@@ -13,6 +13,7 @@ from tests.support.team import EAST, NORTH, WEST
 
 MARKUP = '<img src="x" onerror="document.title=1"><b id="injected">none left</b>'
 
+pytestmark = pytest.mark.xdist_group("browser")
 expect.set_options(timeout=60_000)
 
 
@@ -79,15 +80,16 @@ def test_a_job_is_followed_from_submission_to_completion_without_a_reload(team, 
     run = region(page, "Trace").get_by_role("listitem").filter(has_text=f"run {WEST}")
     expect(run).to_contain_text("succeeded")
 
-    page.get_by_role("link", name="Clusters").click()
+    menu = page.get_by_role("navigation", name="Pages")
+    menu.get_by_role("link", name="Clusters").click()
     expect(
         region(page, WEST).get_by_role("img", name=re.compile("Its last .* win"))
     ).to_be_visible()
     expect(region(page, EAST)).to_contain_text(re.compile(r"stock-outs\d+ in all"))
-    page.get_by_role("link", name="Queues").click()
+    menu.get_by_role("link", name="Queues").click()
     page.get_by_role("searchbox").fill(team.namespace)
-    expect(page.locator("tbody tr")).to_contain_text(["0 of 64"])
-    page.get_by_role("link", name="Overview").click()
+    expect(page.locator("tbody tr")).to_have_text([re.compile(f"{team.namespace}.*0 of 64")])
+    menu.get_by_role("link", name="Overview").click()
     expect(region(page, "Fleet")).to_contain_text(WEST)
     assert len(loads) == 1
 
