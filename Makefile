@@ -2,7 +2,9 @@
 PYTHON ?= python3
 UV := $(shell command -v uv || echo .tools/bin/uv)
 BIN := .venv/bin
+BENCHMARKS := bench-overhead bench-scale bench-sandbox bench-core bench-strategies
 
+.PHONY: $(BENCHMARKS)
 .PHONY: demo test beside lint unit simulation integration standalone soak bench setup browser clean
 
 demo: setup
@@ -36,9 +38,24 @@ standalone: setup
 soak: setup
 	$(BIN)/python -m tests.simulation
 
-bench: setup browser
+# A missed target fails its benchmark, and the others still run.
+bench:
+	@$(MAKE) --no-print-directory --keep-going $(BENCHMARKS)
+
+bench-overhead: setup
+	$(BIN)/python -m tests.benchmarks.overhead $(if $(KUEUE),--kueue $(KUEUE) --kueue-crds $(KUEUE_CRDS))
+
+bench-scale: setup
+	$(BIN)/python -m tests.benchmarks.large_fleet
+	$(BIN)/python -m tests.benchmarks.overhead.scale
+
+bench-sandbox: setup browser
 	$(BIN)/pytest -q -s tests/benchmarks
+
+bench-core: setup
 	$(BIN)/python -m tests.benchmarks.queue_core
+
+bench-strategies: setup
 	$(BIN)/roadstead simulate -f examples/simulation.yaml --seeds 20 --wait-cost 0,10,20,35,60,200
 	$(BIN)/roadstead simulate -f examples/simulation-shift.yaml --seeds 20
 

@@ -28,11 +28,13 @@ from workers.spans import with_step
 NAMESPACE = "team"
 
 
-def live_caches(manager, changed):
-    """Caches that are never behind."""
+def live_caches(manager, changed, more_workloads=()):
+    """Caches that are never behind. `more_workloads` are in the cache alone."""
 
     def cache(resource, parse):
         parsed = {key: parse(obj) for key, obj in manager.stored(resource).items()}
+        if resource is Workload.resource:
+            parsed |= {key_of(obj): parse(obj) for obj in more_workloads}
 
         def follow(old, new):
             # The model keeps kinds of one plural together, such as the two named Job.
@@ -71,13 +73,15 @@ class Rig:
         self._probes = dict.fromkeys(clusters, Probe(health=Health.READY, covers=0))
         self.new_leader()
 
-    def new_leader(self):
+    def new_leader(self, wakers=None, more_workloads=()):
         """One that knows only what the manager holds. It does nothing until the next action."""
         self.controllers = Controllers(
             self.manager,
             self,
-            live_caches(self.manager, lambda *change: self.controllers.changed(*change)),
-            Wakers(*[lambda key: None] * 3),
+            live_caches(
+                self.manager, lambda *change: self.controllers.changed(*change), more_workloads
+            ),
+            wakers or Wakers(*[lambda key: None] * 3),
             installation="ours",
             namespace="system",
             clock=self.manager.wall_clock,

@@ -1,0 +1,103 @@
+"""100,000 pending jobs and 50 clusters: the real controllers, on a modelled manager.
+
+No network and no API server takes part, so the figures are the dispatcher's own share.
+"""
+
+import sys
+import time
+from pathlib import Path
+
+import orjson
+
+from cluster_adapters.kube.resources import JOBS
+from dispatcher.api.workload import Workload, workload_name
+from dispatcher.controllers.queues import ALL_QUEUES
+from dispatcher.controllers.wiring import Wakers
+from tests.benchmarks.overhead.targets import silence_logs
+from tests.support.rig import NAMESPACE, Rig
+from workers.contract import Health, Probe
+from workers.runtime import collect_garbage_seldom
+
+CLUSTERS = tuple(f"cluster-{number}" for number in range(50))
+SHAPES = 8
+PROBE_SECONDS = 3
+REST_SECONDS = 600
+
+
+def resident_mebibytes():
+    return int(Path("/proc/self/status").read_text().partition("VmRSS:")[2].split()[0]) / 1024
+
+
+def backlog(rig, count):
+    """Copies of a few jobs that really waited, each an object of its own."""
+    originals = []
+    for pods in range(1, SHAPES + 1):
+        container = {"name": "main", "resources": {"limits": {"nvidia.com/gpu": 2}}}
+        size = {"parallelism": pods, "completions": pods}
+        rig.submit(name := f"shape-{pods}", pod={"containers": [container]}, spec=size).wait(
+            5
+        ).wait(5)
+        workload = rig.manager.get(Workload.resource, *rig.workload(name).key)
+        originals.append(orjson.dumps([rig.manager.get(JOBS, NAMESPACE, name), workload]))
+    for number in range(count):
+        job, workload = orjson.loads(originals[number % SHAPES])
+        identity = {"name": f"job-{number}", "uid": f"{number:08x}-0000-4000-8000-{0:012}"}
+        job["metadata"] |= identity
+        workload["spec"]["jobRef"] |= identity
+        workload["metadata"] |= {"name": workload_name(*identity.values()), "uid": f"w{number}"}
+        rig.manager.stored(JOBS)[NAMESPACE, job["metadata"]["name"]] = job
+        yield workload
+
+
+def main(count=100_000):
+    silence_logs()
+    collect_garbage_seldom()
+    rig = Rig(CLUSTERS).submit("holder").run(CLUSTERS[0], "holder").wait(60)
+    before = resident_mebibytes()
+    # As text, since a dispatcher keeps only the parsed Workloads. It does keep the jobs.
+    texts = [orjson.dumps(workload).decode() for workload in backlog(rig, count)]
+    before += sum(map(sys.getsizeof, texts)) / 2**20
+
+    woken, began = {}, time.process_time()
+    rig.new_leader(
+        Wakers(woken.setdefault, lambda _: None, lambda _: None), map(orjson.loads, texts)
+    )
+    controllers, version = rig.controllers, rig.manager.version
+
+    def work():
+        while woken:
+            keys = list(woken)
+            woken.clear()
+            for key in keys:
+                controllers.workloads.reconcile(key)
+        controllers.queues.reconcile(ALL_QUEUES)
+
+    work()
+    recovery = time.process_time() - began
+    pending = sum(
+        w.status.reason == "WaitingForQuota" for w in controllers.caches.workloads.values()
+    )
+    assert pending == count + SHAPES
+    print(f"{count} pending jobs, {len(CLUSTERS)} clusters")
+    print(f"{recovery:8.1f} s of CPU until every job has had its turn after a restart")
+    print(f"{rig.manager.version - version:8} writes meanwhile")
+    print(f"{resident_mebibytes() - before:8.0f} MiB for the jobs, their Workloads and the ledger")
+
+    def probe_all():
+        rig.world.now += PROBE_SECONDS
+        for cluster in CLUSTERS:
+            controllers.heard(cluster, Probe(health=Health.READY, covers=PROBE_SECONDS))
+            controllers.clusters.reconcile(("", cluster))
+
+    probe_all()
+    work()
+    began, version = time.process_time(), rig.manager.version
+    for _ in range(REST_SECONDS // PROBE_SECONDS):
+        probe_all()
+        assert not woken
+    print(f"{(time.process_time() - began) / REST_SECONDS:8.2%} of a core at rest, for the probes")
+    print(f"{rig.manager.version - version:8} writes at rest")
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
