@@ -84,7 +84,7 @@ class Pod(JobKind):
         status = job.get("status") or {}
         # A pod that was taken off its node has not failed by itself, and nothing replaces it.
         disrupted = is_deleting(job) or true_condition(status, "DisruptionTarget") is not None
-        lost = disrupted and status.get("phase") == "Failed"
+        lost = (disrupted and status.get("phase") == "Failed") or _left_politely(status)
         return CopyState(
             uid=job["metadata"]["uid"],
             started=not self.is_claimed(job),
@@ -123,6 +123,16 @@ def template_of(pod: Obj) -> Obj:
             holder[field] = own
     notes = {k: v for k, v in annotations_of(pod).items() if not k.startswith(_OWN_NOTES)}
     return {"metadata": {"labels": labels_of(pod), "annotations": notes}, "spec": spec}
+
+
+def _left_politely(status: Obj) -> bool:
+    """It exited with 0, but only once it had been told to go."""
+    told = true_condition(status, "DisruptionTarget")
+    if status.get("phase") != "Succeeded" or not (told and told.get("lastTransitionTime")):
+        return False
+    ends = (c.get("state", {}).get("terminated", {}) for c in status.get("containerStatuses", []))
+    # Times of one format and zone compare as text.
+    return any((end.get("finishedAt") or "") >= told["lastTransitionTime"] for end in ends)
 
 
 def _other_gates(pod: Obj) -> list[Obj]:

@@ -1,5 +1,8 @@
+import pytest
+
 from cluster_adapters import names
 from cluster_adapters.kinds.base import Outcome
+from cluster_adapters.kinds.pod import Pod
 from cluster_adapters.kinds.pod_group import PodGroup
 from cluster_adapters.kube.objects import key_of, with_annotations
 from dispatcher.core import vetting
@@ -59,3 +62,15 @@ def test_the_manager_never_hears_that_a_pod_is_unschedulable():
     status = {"phase": "Pending", "conditions": [stuck], "podIP": "10.0.0.1"}
     copy = KIND.assemble([member("a", of=1) | {"status": status}])
     assert KIND.read(copy).status == {"a": {"phase": "Pending"}}
+
+
+@pytest.mark.parametrize(("ended_at", "lost"), [("00:00:09", False), ("00:00:11", True)])
+def test_a_pod_that_exits_with_0_because_it_is_drained_has_not_succeeded(ended_at, lost):
+    drained = {"type": "DisruptionTarget", "status": "True"}
+    drained["lastTransitionTime"] = "2026-01-01T00:00:10Z"
+    end = {"terminated": {"exitCode": 0, "finishedAt": f"2026-01-01T{ended_at}Z"}}
+    status = {"conditions": [drained], "containerStatuses": [{"name": "main", "state": end}]}
+
+    state = Pod().read(stored(pod("a"), status | {"phase": "Succeeded"}))
+
+    assert (state.lost, state.outcome is None) == (lost, lost)
