@@ -118,42 +118,43 @@ def test_a_winner_whose_nodes_are_gone_is_stopped_and_the_job_races_again(team):
     assert not true_condition(team.manager_job()["status"], "Suspended")
 
 
-@pytest.mark.parametrize(("run_seconds", "phase"), [("forever", "Running"), (0, "Succeeded")])
 @pytest.mark.alone
-def test_pods_that_start_or_finish_as_the_timeout_passes_are_not_evicted(team, run_seconds, phase):
-    """The dispatcher's last report says "not ready" when the deadline comes, and is out of date."""
-    processes, worker = team.deployment.sandbox.processes, team.workers[EAST]
-    team.queue(clusters=[EAST], podsReadyTimeout="3s")
-    team.submit(team.job(start_seconds="forever", run_seconds=run_seconds))
-    deadline = team.wait(where=lambda status: status.pods_ready_deadline).pods_ready_deadline
+def test_a_fresh_read_decides_when_a_timeout_passes_and_when_a_job_is_stopped(new_team):
+    """No worker runs while the pods start or finish, so each last report is out of date."""
+    starts, finishes, held = teams = [new_team() for _ in range(3)]
+    processes = held.deployment.sandbox.processes
+    held.queue(by_hand=True)
+    held.run_on(EAST)
+    for team, run_seconds in ((starts, "forever"), (finishes, 0)):
+        team.queue(clusters=[EAST], podsReadyTimeout="5s")
+        team.submit(team.job(start_seconds="forever", run_seconds=run_seconds))
+    late = [(team, team.wait(where=lambda s: s.pods_ready_deadline)) for team in teams[:2]]
     processes.stop("worker")
 
-    for pod in team.remote(PODS, EAST):
-        notes = {"sandbox.roadstead.io/start-seconds": "0"}
-        worker.client.patch(PODS, *key_of(pod), {"metadata": {"annotations": notes}})
-    counter = "ready" if phase == "Running" else "succeeded"
-    until(lambda: team.copy(EAST)["status"].get(counter) == 2, f"{counter} pods")
-    team.wait(phase="Admitted", where=lambda status: status.lane(EAST).ordered_at >= deadline)
+    held.cli("hold", "train", "-n", held.namespace)
+    held.wait(phase="Evicting")
+    held.end_pods(EAST)
+    for team, _ in late:
+        for pod in team.remote(PODS, EAST):
+            notes = {"sandbox.roadstead.io/start-seconds": "0"}
+            team.workers[EAST].client.patch(
+                PODS, *key_of(pod), {"metadata": {"annotations": notes}}
+            )
+    until(lambda: starts.copy(EAST)["status"].get("ready") == 2, "ready pods")
+    for team in (finishes, held):
+        until(lambda t=team: true_condition(t.copy(EAST)["status"], "Complete"), "a finished copy")
+    for team, was in late:
+        team.wait(
+            phase="Admitted",
+            where=lambda s, w=was: s.lane(EAST).ordered_at >= w.pods_ready_deadline,
+        )
     processes.restart("worker")
 
-    team.wait(phase=phase, attempt=1, last_eviction=None)
-
-
-@pytest.mark.alone
-def test_a_result_found_while_stopping_is_recorded(team):
-    processes = team.deployment.sandbox.processes
-    team.queue(by_hand=True)
-    team.run_on(EAST)
-    processes.stop("worker")
-    team.cli("hold", "train", "-n", team.namespace)
-    team.wait(phase="Evicting")
-    team.end_pods(EAST)
-    until(lambda: true_condition(team.copy(EAST)["status"], "Complete"), "the copy to finish")
-    processes.restart("worker")
-
-    team.wait_job()
-    team.wait(phase="Succeeded", cluster_name=EAST, attempt=1)
-    team.wait_clean()
+    starts.wait(phase="Running", attempt=1, last_eviction=None)
+    finishes.wait(phase="Succeeded", attempt=1, last_eviction=None)
+    held.wait_job()
+    held.wait(phase="Succeeded", cluster_name=EAST, attempt=1)
+    held.wait_clean()
 
 
 def test_a_copy_that_vanishes_means_a_new_attempt(team):

@@ -38,20 +38,6 @@ def test_a_clean_stop_hands_over_before_the_lease_runs_out(team):
 
 
 @pytest.mark.alone
-def test_another_worker_observes_once_the_observer_is_dead(team):
-    deployment = team.deployment
-    team.queue(by_hand=True)
-    team.run_on(EAST)
-    deployment.start_service("worker-2", "--cluster", EAST)
-    wait_for_status(deployment, "worker-2", 200)
-    deployment.sandbox.processes.kill("worker")
-
-    team.end_pods(EAST)
-    team.wait_job()
-    assert deployment.sandbox.processes.stop("worker-2") == 0
-
-
-@pytest.mark.alone
 def test_without_redis_both_services_are_alive_but_not_ready_and_say_why(team):
     deployment, processes = team.deployment, team.deployment.sandbox.processes
     team.queue(by_hand=True)

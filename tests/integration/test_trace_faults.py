@@ -6,7 +6,7 @@ import pytest
 import redis
 
 from tests.support.otlp import Receiver
-from tests.support.team import EAST, NORTH, OUT_OF_STOCK, WEST, until
+from tests.support.team import CLUSTERS, EAST, NORTH, OUT_OF_STOCK, WEST, until
 
 pytestmark = pytest.mark.alone
 
@@ -25,7 +25,7 @@ def test_a_race_with_the_dispatcher_killed_midway_is_one_connected_trace(team):
         deployment.start_service("dispatcher-2", env=export | {"OTEL_BSP_SCHEDULE_DELAY": "600000"})
         team.submit(team.job(run_seconds="forever"))
         task = until(lambda: store.lindex(f"roadstead:cluster:{EAST}:tasks", 0), "a task")
-        deployment.start_service("worker-2", env=export)
+        deployment.start_service("worker-2", *(f"--cluster={c}" for c in CLUSTERS), env=export)
         team.answer(EAST, OUT_OF_STOCK)
         team.wait_lane(EAST, "OutOfStock")
         processes.kill("dispatcher-2")
@@ -42,7 +42,7 @@ def test_a_race_with_the_dispatcher_killed_midway_is_one_connected_trace(team):
         shown = team.cli_json("trace", "train", "-n", team.namespace)
         ids = {span["spanId"] for span in shown["spans"]}
         until(lambda: ids <= receiver.spans.keys(), "every span to be exported")
-        processes.stop("dispatcher-3"), processes.stop("worker-2")
+        assert (processes.stop("dispatcher-3"), processes.stop("worker-2")) == (0, 0)
 
     exported, recorded = receiver.of_trace(trace_id), shown["spans"]
     expected = {EAST: "out of stock", WEST: "lost", NORTH: "won"}

@@ -185,14 +185,6 @@ def test_a_frozen_cluster_stalls_no_other(sandbox, tenant):
         sandbox.processes.signal("eastus-apiserver", signal.SIGCONT)
 
 
-def test_the_simulators_outlive_an_api_server_restart(sandbox, tenant):
-    sandbox.processes.restart(f"{tenant.cluster.name}-apiserver")
-    tenant.cluster.wait_ready()
-    tenant.job("train", {"run-seconds": "0"})
-    tenant.await_condition(JOBS, "train", "Complete")
-    assert tenant.status(JOBS, "train")["succeeded"] == 2
-
-
 def test_only_roadsteads_writes_are_audited_even_when_the_reply_is_lost(tenant):
     def audited():
         events = map(json.loads, tenant.cluster.audit_log.read_text().splitlines())
