@@ -47,10 +47,12 @@ class Admissions:
             workload for workload in self._caches.workloads.values() if not workload.closed
         ]
         facts = Facts(self._clock(), self._caches.views)
+        holders = [workload for workload in workloads if workload.status.admission]
+        # A deposed leader's grant can land late, and its successor die before taking it back.
+        holders.sort(key=lambda w: (w.status.phase is Phase.RACING, w.status.raced_at or 0))
         with self._using_ledger():
-            for workload in workloads:
-                if workload.status.admission:
-                    self._hold(workload, trusted=True)
+            for workload in holders:
+                self._hold(workload, trusted=workload.status.phase is not Phase.RACING)
         for workload in workloads:
             if workload.status.preemption:
                 (self.hold if workload.status.admission else self.ask)(workload, facts)

@@ -80,7 +80,7 @@ class Facts:
     unfit: Cause | None = None
     """Why the job can never be dispatched as it is."""
     over_quota: bool = False
-    """Its quota was granted by a deposed leader, and is not there."""
+    """Its quota was granted by an earlier leader, and is not there."""
     job_shows_result: bool = False
     """The manager's job has been told the result, or cannot be."""
     track_records: Mapping[tuple[str, str], TrackRecord] = field(default_factory=dict)

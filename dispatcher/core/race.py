@@ -48,7 +48,7 @@ def race(draft: Draft) -> None:
     if failover.take_back_returned_copy(draft):
         return
     if draft.facts.over_quota:
-        message = "Its quota had been given to another job during a change of leader."
+        message = "After a change of leader its quota was no longer there."
         evict(draft, Cause(reason="QuotaConflict", message=message), pause=False)
         return
     clusters = permitted(draft.facts.clusters, draft.dispatch, draft.workload.spec.clusters)

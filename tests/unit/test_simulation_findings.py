@@ -18,7 +18,7 @@ from tests.simulation import manifests
 from tests.simulation.api_server import ApiServer
 from tests.simulation.scenario import JobPlan, generate
 from tests.simulation.world import World
-from tests.support.rig import live_caches
+from tests.support.rig import Rig, live_caches
 from workers.bus import Epoch
 from workers.contract import Finding, Report, Stray, Sweep
 from workers.converge import Assignment, converge
@@ -145,3 +145,18 @@ def test_an_edit_of_the_job_reaches_a_workload_that_was_in_step(leader):
     leader.manager.patch(JOBS, *key_of(leader.job), {"spec": {"parallelism": 2, "completions": 2}})
 
     assert leader.reconcile()["spec"]["podSets"][0]["count"] == 2
+
+
+@pytest.mark.parametrize("first_runs", [False, True])
+def test_a_new_leader_takes_back_a_grant_that_landed_late_under_its_predecessor(first_runs):
+    rig = Rig().submit("first").submit("late")
+    granted = rig.workload("first").status.model_copy()
+    granted.raced_at += 1
+    if first_runs:
+        rig.run(name="first")
+    rig.manager.replace(Workload.resource, rig.workload("late").with_status(granted), "status")
+
+    rig.new_leader().wait(0)
+
+    assert rig.workload("first").status.last_eviction is None
+    assert rig.workload("late").status.last_eviction.reason == "QuotaConflict"
