@@ -10,6 +10,7 @@ from cluster_adapters.kube.errors import ForbiddenError, KubeError, Unauthorized
 from cluster_adapters.kube.resources import (
     JOBS,
     NAMESPACES,
+    NODES,
     POD_TEMPLATES,
     PODS,
     PROVISIONING_REQUESTS,
@@ -27,10 +28,12 @@ RIGHTS: dict[Resource, tuple[str, ...]] = {
     NAMESPACES: ("get",),
     PODS: ("list", "watch", "delete"),
     POD_TEMPLATES: _TO_OWN,
-    PROVISIONING_REQUESTS: _TO_OWN,
     JOBS: (*_TO_OWN, "patch"),
 }
 """What every worker needs."""
+
+_TO_REQUEST: dict[Resource, tuple[str, ...]] = {PROVISIONING_REQUESTS: _TO_OWN}
+_TO_COUNT_ROOM: dict[Resource, tuple[str, ...]] = {NODES: ("list", "watch")}
 
 FURTHER_RIGHTS: dict[Resource, tuple[str, ...]] = {
     **{kind.stored_as: (*_TO_OWN, "patch") for kind in KINDS.values() if kind.resource is not JOBS},
@@ -47,6 +50,9 @@ class Check:
     detail: str
 
 
+_NO_CRD_NEEDED = Check("crd", True, "it needs none, since it races by the free room on its nodes")
+
+
 @dataclass
 class Preflight:
     checks: list[Check] = field(default_factory=list)
@@ -57,13 +63,15 @@ class Preflight:
         return [check.detail for check in self.checks if not check.ok]
 
 
-def preflight(client: KubeClient) -> Preflight:
+def preflight(client: KubeClient, *, provisioning_requests: bool = True) -> Preflight:
     result, server = Preflight(), client.config.server
     try:
         version = client.call("GET", "/version").get("gitVersion", "an unknown version")
         result.checks.append(Check("reachable", True, f"{server} runs {version}"))
-        result.checks.append(_rights(client))
-        result.checks.append(_request_crd(client))
+        result.checks.append(
+            _rights(client, _TO_REQUEST if provisioning_requests else _TO_COUNT_ROOM)
+        )
+        result.checks.append(_request_crd(client) if provisioning_requests else _NO_CRD_NEEDED)
         result.checks.append(_kinds(client))
         result.uid = cluster_uid(client)
     except UnauthorizedError as error:
@@ -78,8 +86,8 @@ def preflight(client: KubeClient) -> Preflight:
     return result
 
 
-def _rights(client: KubeClient) -> Check:
-    missing = _denied(client, RIGHTS)
+def _rights(client: KubeClient, for_races: dict[Resource, tuple[str, ...]]) -> Check:
+    missing = _denied(client, RIGHTS | for_races)
     if not missing:
         return Check("rights", True, "the user has every right that a worker needs")
     detail = (
@@ -121,6 +129,7 @@ def _request_crd(client: KubeClient) -> Check:
         return Check("crd", True, f"it serves ProvisioningRequest {version}")
     detail = (
         f"It has no ProvisioningRequest CRD ({version}). Install cluster-autoscaler's CRD there, "
-        "and run the autoscaler with provisioning requests enabled."
+        "and run the autoscaler with provisioning requests enabled. For fixed pools or "
+        "Karpenter, add the cluster with --no-provisioning-requests."
     )
     return Check("crd", False, detail)

@@ -26,10 +26,11 @@ rules:
   - apiGroups: [""]
     resources: [services, configmaps, secrets]
     verbs: [get, list, watch, create, delete, update]
-  # Only for `roadstead doctor`, which compares quota with the size of the nodes.
+  # For a cluster added with --no-provisioning-requests, whose free room is counted. On others,
+  # only `roadstead doctor` lists nodes, to compare quota with their size.
   - apiGroups: [""]
     resources: [nodes]
-    verbs: [list]
+    verbs: [list, watch]
   - apiGroups: [""]
     resources: [podtemplates]
     verbs: [get, list, watch, create, delete]

@@ -6,9 +6,11 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from cluster_adapters.autoscaler_status import MAX_POOLS, Pool
+from cluster_adapters.bookings import NO_ROOM
 from cluster_adapters.kinds.base import CopyState
 from cluster_adapters.kinds.sizing import Size
 from cluster_adapters.kube.objects import Obj
+from cluster_adapters.kube.resources import POD_TEMPLATES, PROVISIONING_REQUESTS, Resource
 from cluster_adapters.ownership import Owner
 from cluster_adapters.provisioning import Answer
 from workers.steps import Step
@@ -71,6 +73,9 @@ class Order(Message):
     pod_sets: int
     templates: list[Obj] = Field(default_factory=list)
     requests: list[Obj] = Field(default_factory=list)
+    by_free_room: bool = False
+    """The cluster has no ProvisioningRequests, so a booking stands for templates and requests."""
+    booking: Obj | None = None
     manifest: Obj | None = None
     """The copy to prepare."""
     requested: bool = False
@@ -93,6 +98,11 @@ class Order(Message):
     @property
     def key(self) -> str:
         return self.owner.workload_uid
+
+    @property
+    def request_resources(self) -> tuple[Resource, ...]:
+        """In the order to delete them: the autoscaler fails a request whose template has gone."""
+        return (POD_TEMPLATES,) if self.by_free_room else (PROVISIONING_REQUESTS, POD_TEMPLATES)
 
 
 class Stray(BaseModel):
@@ -175,6 +185,9 @@ class Report(Message):
     @property
     def settled(self) -> bool:
         """Whether the order needs no further try; any later change will come from a watch."""
+        if NO_ROOM in (self.reason, self.growth and self.growth.reason):
+            # It may rest on a survey from just before the watch's last event.
+            return False
         if self.finding in (Finding.PODS_READY, Finding.FINISHED):
             return self.released
         return self.finding not in (Finding.BLOCKED, Finding.STOPPING, Finding.ERROR)

@@ -31,6 +31,7 @@ from cluster_adapters.pods import is_live
 from cluster_adapters.provisioning import Answer, Progress
 from workers.companions import Companions, SecretSource, release
 from workers.contract import MAX_MESSAGE_LENGTH, Finding, Order, Report, Sweep, Verb
+from workers.free_room import Surveyor, book
 from workers.growth import Resizer
 from workers.obstacles import ObstacleError, check_job_can_land, check_namespace, unclaimed_or_own
 from workers.requests import Requests
@@ -75,7 +76,10 @@ class Assignment:
 
 
 def converge(
-    assignment: Assignment, cluster: KubeApi, secrets: SecretSource | None = None
+    assignment: Assignment,
+    cluster: KubeApi,
+    secrets: SecretSource | None = None,
+    surveyor: Surveyor | None = None,
 ) -> Report:
     """Without `secrets`, a job's Secrets must be on the cluster already."""
     order = assignment.instruction
@@ -84,7 +88,7 @@ def converge(
     if order.kind not in KINDS:
         message = f"its worker has no adapter for {order.kind}; install that package there too"
         return _report(assignment, Finding.BLOCKED, message, reason="MissingAdapter")
-    return Convergence(assignment, order, cluster, secrets).run()
+    return Convergence(assignment, order, cluster, secrets, surveyor or Surveyor()).run()
 
 
 def failure_report(assignment: Assignment, message: str) -> Report:
@@ -128,8 +132,14 @@ def _sweep(assignment: Assignment, sweep: Sweep, cluster: KubeApi) -> Report:
 
 class Convergence:
     def __init__(
-        self, assignment: Assignment, order: Order, cluster: KubeApi, secrets: SecretSource | None
+        self,
+        assignment: Assignment,
+        order: Order,
+        cluster: KubeApi,
+        secrets: SecretSource | None,
+        surveyor: Surveyor,
     ) -> None:
+        self._surveyor = surveyor
         self._assignment = assignment
         self._order = order
         self._owner = order.owner
@@ -215,7 +225,10 @@ class Convergence:
         report = self._observed(resizer.with_live_pods(state))
         if resize.latest != "Provision":
             return report
-        answer = resizer.provision(requested=report.growths_requested >= resize.growths)
+        if booking := self._order.booking:
+            answer = resizer.book(booking, self._surveyor)
+        else:
+            answer = resizer.provision(requested=report.growths_requested >= resize.growths)
         return report.model_copy(update={"growth": answer, "growths_requested": resize.growths})
 
     def _watch(self) -> Report:
@@ -255,6 +268,10 @@ class Convergence:
 
     def _ensure_requests(self) -> Answer:
         try:
+            if booking := self._order.booking:
+                if self._order.verb is Verb.PROVISION:
+                    self._check_job_can_land()
+                return book(booking, self._owner, self._cluster, self._surveyor)
             return self._requests.ensure(self._check_job_can_land)
         except (ObstacleError, NotFoundError, ForbiddenError):
             # Only now, since a namespace that is missing makes something else fail too.

@@ -15,6 +15,7 @@ from workers.backlog import Backlog
 from workers.companions import ManagerSecrets, SecretSource
 from workers.contract import Order, Report
 from workers.converge import converge, failure_report
+from workers.free_room import Surveyor
 from workers.link import Link
 from workers.observer import Observer
 from workers.otlp import Collector
@@ -42,6 +43,7 @@ class ServedCluster:
         self._secrets = secrets
         self._name = link.registration.name
         self._bus = bus
+        self._surveyor = Surveyor()
         self._backlog = Backlog(settings.calls_per_cluster, self._follow_order)
         self._observer = Observer(
             self._name,
@@ -49,6 +51,7 @@ class ServedCluster:
             bus,
             self._nudge_from_watch,
             lambda key: self._nudge_from_watch(key, ""),
+            room_came_free=self._surveyor.room_came_free,
             worker_id=worker_id,
             interval=settings.probe_seconds,
         )
@@ -74,7 +77,7 @@ class ServedCluster:
         try:
             if assignment.instruction.cluster_uid != link.registration.cluster_uid:
                 raise ExplainedError("the order is for another cluster of this name")
-            report = converge(assignment, link.client(), self._secrets)
+            report = converge(assignment, link.client(), self._secrets, self._surveyor)
         except ExplainedError as error:
             report = failure_report(assignment, str(error))
         if isinstance(order := assignment.instruction, Order):

@@ -11,6 +11,8 @@ from cluster_adapters.kube.resources import POD_TEMPLATES, PODS, PROVISIONING_RE
 from cluster_adapters.pods import is_live
 from cluster_adapters.provisioning import REQUEST_DELETED, Answer, Progress, read_answer
 from workers.contract import Order, Resize
+from workers.free_room import Surveyor, book
+from workers.obstacles import ObstacleError
 
 
 class Resizer:
@@ -57,6 +59,14 @@ class Resizer:
         except (RejectedError, NotFoundError) as error:
             return Answer(Progress.FAILED, "Refused", str(error))
 
+    def book(self, booking: Obj, surveyor: Surveyor) -> Answer:
+        try:
+            return book(booking, self._owner, self._cluster, surveyor)
+        except ObstacleError as obstacle:
+            return Answer(Progress.FAILED, obstacle.reason, str(obstacle))
+        except (RejectedError, NotFoundError) as error:
+            return Answer(Progress.FAILED, "Refused", str(error))
+
     def delete_requests(self, *, keep_latest: bool) -> None:
         """Never those of a later growth, which this order may be too old to know of."""
         first = self._order.pod_sets
@@ -65,7 +75,7 @@ class Resizer:
             set(map(self._owner.object_name, over)),
             label_selector(self._owner.labels),
         )
-        for resource in (PROVISIONING_REQUESTS, POD_TEMPLATES) if names else ():
+        for resource in self._order.request_resources if names else ():
             for obj in self._cluster.list(resource, self._owner.namespace, selector):
                 if obj["metadata"]["name"] in names and not is_deleting(obj):
                     self._cluster.delete(resource, obj)

@@ -10,7 +10,6 @@ import structlog
 
 from cluster_adapters.autoscaler_status import Pool, read_pools
 from cluster_adapters.errors import ExplainedError
-from cluster_adapters.kube.client import KubeClient
 from cluster_adapters.kube.errors import (
     ApiError,
     ForbiddenError,
@@ -21,7 +20,7 @@ from cluster_adapters.kube.errors import (
 from cluster_adapters.kube.resources import PROVISIONING_REQUESTS, Resource
 from cluster_adapters.topology import KAI_SCHEDULER, KAI_TOPOLOGIES
 from workers.bus import BusError, Epoch
-from workers.contract import MAX_MESSAGE_LENGTH, Health, Probe, Strays
+from workers.contract import MAX_MESSAGE_LENGTH, Health, Order, Probe, Strays
 from workers.link import PROBE_TIMEOUT, BadKubeconfigError, Link, WrongClusterError
 from workers.watches import Watches
 from workers.worker_bus import WorkerBus
@@ -43,6 +42,7 @@ class Observer:
         nudge: Callable[[str], None],
         insist: Callable[[str], None],
         *,
+        room_came_free: Callable[[], None],
         worker_id: str,
         interval: float,
     ) -> None:
@@ -52,6 +52,7 @@ class Observer:
         self._nudge = nudge
         self._insist = insist
         """Asks for a report even if the last one was final."""
+        self._room_came_free = room_came_free
         self._worker_id = worker_id
         self._interval = interval
         self._watches: Watches | None = None
@@ -96,13 +97,14 @@ class Observer:
         if self._watches and self._watches.synced():
             self._catch_up()
             self._report_strays(self._watches, epoch)
+            self._offer_room(self._watches)
         return self._interval
 
     def _probe(self, epoch: Epoch) -> Probe:
         since = self._probed_at or time.monotonic()
         health, message, objects, pools = Health.READY, "", None, None
         try:
-            watches = self._watch(self._link().client(probe=True), epoch)
+            watches = self._watch(self._link(), epoch)
             if failure := watches.failure():
                 health, message = watch_health(*failure)
             elif watches.synced():
@@ -132,11 +134,14 @@ class Observer:
                 return read_pools(watches.client)
         return None
 
-    def _watch(self, client: KubeClient, epoch: Epoch) -> Watches:
-        watches = self._watches
+    def _watch(self, link: Link, epoch: Epoch) -> Watches:
+        client, watches = link.client(probe=True), self._watches
         if not watches or (watches.client, watches.installation) != (client, epoch.installation):
             self._unwatch()
-            watches = self._watches = Watches(client, epoch.installation, self._nudge)
+            by_free_room = not link.registration.provisioning_requests
+            watches = self._watches = Watches(
+                client, epoch.installation, self._nudge, by_free_room=by_free_room
+            )
         if time.monotonic() - self._discovered_at > _PROBES_PER_DISCOVERY * self._interval:
             self._version = client.call("GET", "/version", timeout=PROBE_TIMEOUT).get("gitVersion")
             has_kai = KAI_TOPOLOGIES in client.discover(KAI_TOPOLOGIES.api_version)
@@ -158,6 +163,16 @@ class Observer:
             for key in self._bus.order_keys(self._cluster):
                 self._insist(key)
             self._caught_up_at = time.monotonic()
+
+    def _offer_room(self, watches: Watches) -> None:
+        """Once a probe at most, however many pods end."""
+        if not (watches.room and watches.room.has_news()):
+            return
+        self._room_came_free()
+        for key in self._bus.order_keys(self._cluster):
+            held = self._bus.assignment(self._cluster, key)
+            if held and isinstance(held.instruction, Order) and held.instruction.booking:
+                self._nudge(key)
 
     def _report_strays(self, watches: Watches, epoch: Epoch) -> None:
         objects = watches.undeleted()
@@ -182,7 +197,10 @@ def _health_of(error: ExplainedError) -> Health:
 
 def watch_health(resource: Resource, error: ExplainedError) -> tuple[Health, str]:
     if isinstance(error, NotFoundError) and resource is PROVISIONING_REQUESTS:
-        return Health.MISSING_CRD, "it has no ProvisioningRequest CRD; install it there"
+        return Health.MISSING_CRD, (
+            "it has no ProvisioningRequest CRD; install it there, or add the cluster again with "
+            "--no-provisioning-requests"
+        )
     if _health_of(error) is Health.THROTTLED:
         return Health.THROTTLED, str(error)
     if isinstance(error, ForbiddenError):

@@ -16,6 +16,7 @@ class Registration:
     cluster_uid: str
     secret_name: str
     secret_key: str
+    provisioning_requests: bool = True
 
     @classmethod
     def of(cls, worker_cluster: Obj) -> "Registration":
@@ -26,4 +27,5 @@ class Registration:
             cluster_uid=spec["clusterUID"],
             secret_name=secret["name"],
             secret_key=secret.get("key", KUBECONFIG_KEY),
+            provisioning_requests=spec.get("provisioningRequests", True),
         )

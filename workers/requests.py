@@ -48,8 +48,7 @@ class Requests:
         return min(map(read_answer, present), default=Answer(Progress.PROVISIONED))
 
     def delete(self) -> None:
-        # Requests first: the autoscaler fails a booking whose template has gone.
-        for resource in (PROVISIONING_REQUESTS, POD_TEMPLATES):
+        for resource in self._order.request_resources:
             for index in range(self._order.pod_sets):
                 self._delete(resource, self._owner.object_name(index))
 

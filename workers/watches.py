@@ -26,6 +26,7 @@ from cluster_adapters.pod_trouble import trouble_of
 from cluster_adapters.pods import is_live
 from cluster_adapters.provisioning import Answer, Progress, read_answer
 from workers.contract import Stray
+from workers.room_watch import RoomWatch
 
 # A watch that has died silently is noticed when it outlives this.
 _WATCH_SECONDS = 20
@@ -43,7 +44,14 @@ class Sighting:
 class Watches:
     """The caches only prompt reads. No report is ever made from them."""
 
-    def __init__(self, client: KubeClient, installation: str, nudge: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        client: KubeClient,
+        installation: str,
+        nudge: Callable[[str], None],
+        *,
+        by_free_room: bool = False,
+    ) -> None:
         self.client = client
         self.installation = installation
         self._nudge = nudge
@@ -51,7 +59,7 @@ class Watches:
         selector = f"{names.INSTALLATION_LABEL}={installation}"
         watch = partial(Informer, client, selector=selector, watch_seconds=_WATCH_SECONDS)
         self._requests: Informer[Sighting] = watch(
-            PROVISIONING_REQUESTS, _request, self._request_changed
+            PROVISIONING_REQUESTS, _request, self._request_changed, optional=by_free_room
         )
         self._informers: list[Informer[Sighting]] = [
             self._requests,
@@ -73,7 +81,9 @@ class Watches:
             watch(resource, partial(_users, resource, installation), optional=True)
             for resource in COMPANION_RESOURCES
         ]
-        self._all: list[Informer[Any]] = [*self._informers, *self._companions]
+        self.room = RoomWatch(client, _WATCH_SECONDS) if by_free_room else None
+        self._ours: list[Informer[Any]] = [*self._informers, *self._companions]
+        self._all = [*self._ours, *(self.room.informers if self.room else ())]
         for informer in self._all:
             informer.start()
 
@@ -93,7 +103,7 @@ class Watches:
         return any(isinstance(a, Answer) and a.progress <= Progress.OUT_OF_STOCK for a in answers)
 
     def count(self) -> int:
-        return sum(len(informer.values()) for informer in self._all)
+        return sum(len(informer.values()) for informer in self._ours)
 
     def undeleted(self) -> list[Stray]:
         sightings = (sighting for informer in self._informers for sighting in informer.values())

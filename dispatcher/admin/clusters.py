@@ -33,9 +33,17 @@ def find(manager: Manager, name: str) -> WorkerCluster:
 
 
 def add(
-    manager: Manager, name: str, config: Kubeconfig, labels: Mapping[str, str] | None = None
+    manager: Manager,
+    name: str,
+    config: Kubeconfig,
+    labels: Mapping[str, str] | None = None,
+    *,
+    provisioning_requests: bool | None = None,
 ) -> tuple[Preflight, bool]:
-    """Also says whether the cluster is new. Adding it again replaces its credentials."""
+    """Also says whether the cluster is new. Adding it again replaces its credentials.
+
+    Without `provisioning_requests`, a cluster stays as it was registered.
+    """
     if not re.fullmatch(DNS_LABEL, name) or len(name) > 63:
         raise ExplainedError(
             f"{name!r} cannot name a cluster. Use up to 63 lower-case letters, digits and dashes."
@@ -47,11 +55,20 @@ def add(
         raise ExplainedError(
             f"There is no namespace {manager.settings.namespace}. Run `roadstead install`."
         )
-    result = preflight(KubeClient(config, timeout=CALL_TIMEOUT))
+    if provisioning_requests is None:
+        old = manager.read(WorkerCluster, name)
+        provisioning_requests = old is None or old.spec.provisioning_requests
+    client = KubeClient(config, timeout=CALL_TIMEOUT)
+    result = preflight(client, provisioning_requests=provisioning_requests)
     problems = _identity_problems(manager, name, result.uid) or result.problems
     if problems or result.uid is None:
         raise ExplainedError("\n  ".join([f"{config.source}: cannot add {name}.", *problems]))
-    return result, _store(manager, name, result.uid, config, labels or {})
+    spec = WorkerClusterSpec(
+        kubeconfig_secret_ref=SecretRef(name=f"cluster-{name}"),
+        cluster_uid=result.uid,
+        provisioning_requests=provisioning_requests,
+    )
+    return result, _store(manager, name, spec, config, labels or {})
 
 
 def stored_client(manager: Manager, cluster: WorkerCluster) -> KubeClient:
@@ -70,7 +87,7 @@ def check(manager: Manager, name: str) -> list[Check]:
         raise
     except ExplainedError as error:
         return [Check("kubeconfig", False, str(error))]
-    result = preflight(client)
+    result = preflight(client, provisioning_requests=cluster.spec.provisioning_requests)
     if result.uid is None:
         return result.checks
     problems = _identity_problems(manager, name, result.uid)
@@ -132,12 +149,13 @@ def _identity_problems(manager: Manager, name: str, uid: str | None) -> list[str
 
 
 def _store(
-    manager: Manager, name: str, uid: str, config: Kubeconfig, labels: Mapping[str, str]
+    manager: Manager,
+    name: str,
+    spec: WorkerClusterSpec,
+    config: Kubeconfig,
+    labels: Mapping[str, str],
 ) -> bool:
     client, old = manager.client, manager.read(WorkerCluster, name)
-    spec = WorkerClusterSpec(
-        kubeconfig_secret_ref=SecretRef(name=f"cluster-{name}"), cluster_uid=uid
-    )
     registration = {
         "apiVersion": API_VERSION,
         "kind": WorkerCluster.resource.kind,

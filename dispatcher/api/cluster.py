@@ -61,6 +61,8 @@ class WorkerClusterSpec(Model):
         json_schema_extra=rule("self == oldSelf", "remove the cluster and add the other one"),
     )
     """The UID of the cluster's kube-system namespace. Another cluster is refused."""
+    provisioning_requests: bool = True
+    """False for fixed pools or Karpenter: it joins a race by the free room on its nodes."""
     cordoned: bool = False
     """No new job goes there."""
     draining: bool = False

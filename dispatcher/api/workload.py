@@ -212,6 +212,8 @@ class Lane(Model):
     serial: int = 0
     """Rises with every request on this cluster, so that no name is used twice."""
     pod_sets: int = 0
+    by_free_room: bool | None = None
+    """It had no ProvisioningRequests when it was asked."""
     companions: list[str] | None = None
     growths: int | None = None
     """Rises with every request for more pods, so that no name is used twice."""

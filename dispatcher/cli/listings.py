@@ -123,7 +123,7 @@ def print_clusters(manager: Manager, name: str | None, output: Format) -> None:
         return
     jobs = Counter(w.status.cluster_name for w in manager.read_all(Workload) if not w.status.result)
     print_table(
-        ("NAME", "HEALTH", "SCHEDULING", "JOBS", "VERSION", "AGE", "MESSAGE"),
+        ("NAME", "HEALTH", "SCHEDULING", "JOBS", "RACES BY", "VERSION", "AGE", "MESSAGE"),
         (_cluster_row(WorkerCluster.model_validate(obj), jobs) for obj in objects),
     )
     if problem := manager.service_problem(time.time()):
@@ -225,6 +225,7 @@ def _cluster_row(cluster: WorkerCluster, jobs: Counter[str | None]) -> tuple[obj
         plain(vitals.cause.reason, "green" if vitals.ready else "red"),
         state(next((mode for mode, holds in modes.items() if holds), "Open")),
         jobs[cluster.name],
+        "Requests" if spec.provisioning_requests else "FreeRoom",
         cluster.status.version,
         age(time.time() - (cluster.metadata.creation_timestamp or 0)),
         down_for + vitals.cause.message,

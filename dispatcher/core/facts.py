@@ -36,6 +36,8 @@ class ClusterView:
     prices: Mapping[str, Decimal] = field(default_factory=dict)
     """For a node-hour, by flavor."""
     idle_seconds: float = IDLE_SECONDS
+    by_free_room: bool = False
+    """It has no ProvisioningRequests."""
 
     @property
     def obstacle(self) -> str:

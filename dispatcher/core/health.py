@@ -133,6 +133,7 @@ def cluster_views(clusters: Iterable[WorkerCluster]) -> dict[str, ClusterView]:
             fenced=spec.fenced,
             drill=spec.drill,
             prices={price.flavor: price.per_node_hour for price in spec.prices or ()},
+            by_free_room=not spec.provisioning_requests,
             idle_seconds=spec.idle_nodes_go_after,
             topology_schedulers=tuple(cluster.status.topology_schedulers or ()),
         )

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from cluster_adapters import names
+from cluster_adapters.bookings import booking_for
 from cluster_adapters.companions import digest, portable
 from cluster_adapters.kinds.base import AdjustableKind, JobKind
 from cluster_adapters.kinds.templates import PodChanges, Pods
@@ -92,6 +93,7 @@ def build_order(
         kind=source.kind.resource.full_name,
         job_name=workload.spec.job_ref.name,
         pod_sets=lane.pod_sets,
+        by_free_room=bool(lane.by_free_room),
         requested=lane.state in _REQUEST_WAS_SEEN,
         copy_uid=lane.copy_uid,
         may_have_copy=bool(lane.copy_uid) or lane.prepared_serial == lane.serial,
@@ -153,24 +155,28 @@ class _Manifests:
         assert self._order.resize is not None
         more = [replace(pods, count=self._growth.pods) for pods in self._pod_sets]
         plan = self._plan(more, self._order.pod_sets + self._order.resize.growths - 1)
-        return {"templates": plan.templates, "requests": plan.requests}
+        return self._asking(plan, growth=True)
 
     def for_race(self) -> Obj:
         kind, plan = self._kind, self._plan(self._pod_sets, 0)
         used = {each for pods in kind.templates(self._job) for each in references_of(pods["spec"])}
         several = kind.stored_as is not kind.resource
-        return {
-            "templates": plan.templates,
-            "requests": plan.requests,
+        return self._asking(plan) | {
             "needs": sorted(used - {each.reference for each in self._order.companions}),
             "parts": [key_of(part)[1] for part in kind.parts(self._job)] if several else [],
             "manifest": self._copy(plan) if self._order.verb is Verb.PREPARE else None,
         }
 
+    def _asking(self, plan: RequestPlan, *, growth: bool = False) -> Obj:
+        if self._order.by_free_room:
+            return {"booking": booking_for(plan, growth=growth)}
+        return {"templates": plan.templates, "requests": plan.requests}
+
     def _copy(self, plan: RequestPlan) -> Obj:
         owner, kind = self._order.owner, self._kind
+        consume = {} if self._order.by_free_room else plan.consume
         consuming = {
-            name: replace(change, annotations=owner.annotations | plan.consume.get(name, {}))
+            name: replace(change, annotations=owner.annotations | consume.get(name, {}))
             for name, change in self._changes.items()
         }
         copy, seconds = (

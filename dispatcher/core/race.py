@@ -1,6 +1,7 @@
 """The race: ask the clusters, prepare a copy on the first that delivers, commit it."""
 
 from cluster_adapters.backoff import doubling
+from cluster_adapters.bookings import NO_ROOM
 from cluster_adapters.duration import format_duration
 from dispatcher.api.base import Cause
 from dispatcher.api.dispatch import Dispatch, StrategyName
@@ -113,6 +114,9 @@ def _update_lane(draft: Draft, lane: Lane, cluster: ClusterView) -> None:
     elif lane.order is None and draft.due(lane.retry_at or 0):
         lane.warm_by = None
         _ask(draft, lane)
+    elif lane.order is Verb.PROVISION and bool(lane.by_free_room) != cluster.by_free_room:
+        draft.withdraw(lane)
+        draft.show(lane, LaneState.RETRYING, "it has been registered anew")
     elif lane.order in _ASKING:
         if heard := draft.heard(lane):
             _follow_report(draft, lane, heard.report)
@@ -123,6 +127,7 @@ def _update_lane(draft: Draft, lane: Lane, cluster: ClusterView) -> None:
 def _ask(draft: Draft, lane: Lane) -> None:
     lane.serial, lane.retry_at = lane.serial + 1, None
     lane.pod_sets = len(draft.workload.spec.pod_sets)
+    lane.by_free_room = draft.facts.clusters[lane.name].by_free_room or None
     lane.companions = draft.workload.spec.companions
     draft.order(lane, Verb.PROVISION)
     draft.show(lane, LaneState.REQUESTED)
@@ -159,6 +164,10 @@ def _follow_report(draft: Draft, lane: Lane, report: Report) -> None:
             draft.show(lane, LaneState.PROVISIONED, within=_PREPARE_PATIENCE)
         case _ if preparing:
             draft.order(lane, Verb.PROVISION)
+        case Finding.OUT_OF_STOCK if report.reason == NO_ROOM:
+            # The count moves with every pod there, and is not worth a write.
+            if lane.reason != NO_ROOM:
+                draft.show(lane, LaneState.OUT_OF_STOCK, report.message, reason=NO_ROOM)
         case Finding.OUT_OF_STOCK:
             _show_refusal(draft, lane, report.message)
         case Finding.ACCEPTED:

@@ -51,6 +51,7 @@ IN_THE_RACE = {
     "ScaleUpFailed": "Look the error up in the activity log of the node resource group.",
     "NoCapacity": "Check the pool's maximum and VM size, and Azure's quota. With an agentpool "
     "label on the flavor, the pool's own state is shown here.",
+    "NoRoom": "Wait for pods on {cluster} to end, or add nodes that suit the job.",
     "NoAutoscaler": "Turn on the cluster autoscaler, with provisioning requests enabled.",
     "Retrying": "Nothing: it asks again by itself.",
     "RequestFailed": "Read the autoscaler's message. The next attempt asks {cluster} again.",

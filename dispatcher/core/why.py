@@ -84,6 +84,8 @@ def _diagnosis(lane: Lane, job: str, racing: bool) -> ClusterDiagnosis:
     message = lane.message or _PLAIN_WORDS.get(lane.state, "")
     if code == stock.UNEXPLAINED:
         message = _CANNOT_TELL + (f". It said: {lane.message}" if lane.message else "")
+    if lane.by_free_room and lane.state is LaneState.REQUESTED:
+        message = "asked; its free room has yet to be counted"
     if lane.state is LaneState.NOT_ASKED:
         held_back = lane.choice if racing else None
         code = held_back.reason if held_back else code

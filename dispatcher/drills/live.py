@@ -18,10 +18,9 @@ from dispatcher.drills.timeline import Listener
 
 def run_live(manager: Manager, plan: Plan, listener: Listener) -> Outcome:
     wish, is_loss = plan.wish, plan.kind is FaultKind.CLUSTER_LOSS
-    workers = {
-        name: clusters.stored_client(manager, clusters.find(manager, name))
-        for name in plan.clusters
-    }
+    fleet = [clusters.find(manager, name) for name in plan.clusters]
+    workers = {each.name: clusters.stored_client(manager, each) for each in fleet}
+    by_free_room = frozenset(each.name for each in fleet if not each.spec.provisioning_requests)
     script = _cluster_loss if is_loss else _stockout
     with Run(
         manager, workers, wish.namespace, plan.canary, listener, patience=wish.patience
@@ -32,7 +31,8 @@ def run_live(manager: Manager, plan: Plan, listener: Listener) -> Outcome:
         finally:
             run.say(f"deleting {plan.canary}")
             run.cancel_canaries()
-        return run.conclude(wish.drill, plan.failover.policy if is_loss else None, wish.cluster)
+        policy = plan.failover.policy if is_loss else None
+        return run.conclude(wish.drill, policy, wish.cluster, by_free_room=by_free_room)
 
 
 def _cluster_loss(run: Run, plan: Plan) -> None:

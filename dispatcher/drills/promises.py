@@ -38,7 +38,9 @@ def judge(history: History) -> list[Verdict]:
 def _provision_first(history: History) -> _Finding:
     gang = {canary.name: canary.pods for canary in history.canaries}
     granted = history.select(Kind.REQUEST, State.PROVISIONED)
-    pods = first_of_each(history.select(Kind.POD))
+    pods = first_of_each(
+        p for p in history.select(Kind.POD) if p.cluster not in history.by_free_room
+    )
     if not history.select(Kind.REQUEST) and not any(pod.request for pod in pods):
         return Ruling.NOT_EXERCISED, "no ProvisioningRequest was made for the canaries"
     for pod in pods:
@@ -50,7 +52,7 @@ def _provision_first(history: History) -> _Finding:
         ):
             return Ruling.BROKEN, f"pod {pod.name} was on {pod.cluster} before its gang had room"
     if not pods:
-        return Ruling.NOT_EXERCISED, "no pod was created"
+        return Ruling.NOT_EXERCISED, "no pod was created on a cluster with ProvisioningRequests"
     return Ruling.KEPT, f"every pod came after its gang's capacity ({len(pods)} seen)"
 
 

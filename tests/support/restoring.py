@@ -30,4 +30,6 @@ def restore(deployment):
             clusters.set_flags(
                 deployment.manager, name, cordoned=False, draining=False, fenced=False
             )
+        if registered and not registered.spec.provisioning_requests:
+            clusters.set_flags(deployment.manager, name, provisioningRequests=True)
     until(lambda: all(map(deployment.is_ready, CLUSTERS)), "every cluster to be Ready")

@@ -6,7 +6,7 @@ from cluster_adapters.autoscaler_status import Pool
 from cluster_adapters.errors import ExplainedError
 from cluster_adapters.kinds.registry import kind_of_part
 from cluster_adapters.kube.objects import key_of
-from cluster_adapters.kube.resources import JOBS, NAMESPACES, PODS, PROVISIONING_REQUESTS
+from cluster_adapters.kube.resources import JOBS, NAMESPACES, NODES, PODS, PROVISIONING_REQUESTS
 from dispatcher.api.cluster import WorkerCluster
 from dispatcher.api.queues import GlobalQueue, LocalQueue, ResourceFlavor
 from dispatcher.api.workload import Workload
@@ -94,6 +94,21 @@ class Rig:
     def register(self, name, uid):
         spec = {"kubeconfigSecretRef": {"name": name}, "clusterUID": uid}
         self.manager.create(WorkerCluster.resource, {"metadata": {"name": name}, "spec": spec})
+
+    def with_fixed_nodes(self, count, cluster="east", **patch):
+        """Registers it as having no ProvisioningRequests, and adds nodes of 8 GPUs."""
+        server, room = self.clusters[cluster], {samples.GPU: "8", "pods": "110"}
+        for _ in range(count):
+            node = {
+                "metadata": {"name": f"n{len(server.list(NODES))}", "labels": {"agentpool": "gpu"}},
+                "spec": {"taints": [{"key": "sku", "value": "gpu", "effect": "NoSchedule"}]},
+                "status": {
+                    "allocatable": room,
+                    "conditions": [{"type": "Ready", "status": "True"}],
+                },
+            }
+            server.create(NODES, merged(node, patch))
+        return self.edit(WorkerCluster.resource, cluster, spec={"provisioningRequests": False})
 
     def submit(self, name="train", *, pod=None, **patch):
         job = samples.gpu_job(name, NAMESPACE, "gpu")

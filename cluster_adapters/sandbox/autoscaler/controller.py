@@ -17,6 +17,7 @@ from cluster_adapters.kube.resources import (
     POD_TEMPLATES,
     PROVISIONING_REQUESTS,
 )
+from cluster_adapters.room import Shape
 from cluster_adapters.sandbox import config_map
 from cluster_adapters.sandbox.autoscaler.core import SCAN_SECONDS, Autoscaler
 from cluster_adapters.sandbox.autoscaler.model import (
@@ -29,7 +30,6 @@ from cluster_adapters.sandbox.autoscaler.model import (
     Request,
     SetCondition,
     SetTaints,
-    Shape,
     Snapshot,
 )
 from cluster_adapters.sandbox.autoscaler.status import StatusReport

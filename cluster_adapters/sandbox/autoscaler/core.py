@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from cluster_adapters.room import PodSets, Room
 from cluster_adapters.sandbox.autoscaler import conditions
 from cluster_adapters.sandbox.autoscaler.cloud import Cloud, Wait
 from cluster_adapters.sandbox.autoscaler.model import (
@@ -11,13 +12,11 @@ from cluster_adapters.sandbox.autoscaler.model import (
     DOOMED_TAINT,
     Action,
     Condition,
-    PodSets,
     Request,
     SetCondition,
     SetTaints,
     Snapshot,
 )
-from cluster_adapters.sandbox.autoscaler.room import Room
 from cluster_adapters.sandbox.specs import AutoscalerSpec, PoolSpec
 
 SCAN_SECONDS = 1.0
@@ -115,7 +114,10 @@ class Autoscaler:
     def _room(self, requests: list[Request], seen: Snapshot) -> Room:
         """What is left after pods and bookings. A booking counts on top of its own pods."""
         nodes = [node for node in self.cloud.nodes if not node.doomed]
-        room = Room([*nodes, *self.cloud.coming()], seen.pods)
+        room = Room([*nodes, *self.cloud.coming()])
+        for pod in seen.pods:
+            if pod.live and pod.node:
+                room.occupy(pod.node, pod.shape)
         booked = [request for request in requests if request.uid in self._booked_at]
         for request in sorted(booked, key=lambda request: self._booked_at[request.uid]):
             room.place(_pod_sets(request, seen))

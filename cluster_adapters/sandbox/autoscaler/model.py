@@ -3,11 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-import orjson
-
-from cluster_adapters.kube.objects import Key, Obj, annotations_of, key_of, labels_of
-from cluster_adapters.pods import effective_requests, is_live
-from cluster_adapters.quantity import parse_quantity
+from cluster_adapters import room
+from cluster_adapters.kube.objects import Key, Obj, annotations_of, key_of
+from cluster_adapters.pods import is_live
+from cluster_adapters.room import Shape
 
 ATOMIC = "best-effort-atomic-scale-up.autoscaling.x-k8s.io"
 CHECK_CAPACITY = "check-capacity.autoscaling.x-k8s.io"
@@ -20,44 +19,10 @@ _CONSUME_ANNOTATIONS = (
 )
 
 
-@dataclass(frozen=True)
-class Shape:
-    """What a pod needs of a node. Pods with equal shapes are interchangeable."""
-
-    identity: bytes
-    requests: Mapping[str, int] = field(compare=False)
-    placement: Obj = field(compare=False)
-
-    @classmethod
-    def of(cls, pod_spec: Obj) -> "Shape":
-        requests = effective_requests(pod_spec) | {"pods": 1000}
-        placement = {key: pod_spec.get(key) for key in ("nodeSelector", "affinity", "tolerations")}
-        return cls(repr(requests).encode() + orjson.dumps(placement), requests, placement)
-
-
-PodSets = Sequence[tuple[Shape, int]]
-
-
-@dataclass(frozen=True)
-class Node:
-    name: str
-    pool: str | None
-    labels: Mapping[str, str]
-    taints: Sequence[Obj]
-    allocatable: Mapping[str, int]
-    cordoned: bool
-
-    @classmethod
-    def of(cls, node: Obj) -> "Node":
-        spec, amounts = node.get("spec") or {}, node["status"].get("allocatable") or {}
-        return cls(
-            name=node["metadata"]["name"],
-            pool=labels_of(node).get(POOL_LABEL),
-            labels=labels_of(node),
-            taints=spec.get("taints") or [],
-            allocatable={name: parse_quantity(amount) for name, amount in amounts.items()},
-            cordoned=bool(spec.get("unschedulable")),
-        )
+class Node(room.Node):
+    @property
+    def pool(self) -> str | None:
+        return self.labels.get(POOL_LABEL)
 
     @property
     def doomed(self) -> bool:

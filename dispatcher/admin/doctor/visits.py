@@ -77,7 +77,7 @@ def visit_cluster(manager: Manager, cluster: WorkerCluster) -> ClusterVisit:
         return ClusterVisit("you may not read its Secret")
     except ExplainedError as error:
         return ClusterVisit(split_remedy(str(error), "")[0])
-    result = preflight(client)
+    result = preflight(client, provisioning_requests=cluster.spec.provisioning_requests)
     if result.uid not in (None, cluster.spec.cluster_uid):
         return ClusterVisit("its kubeconfig leads to another cluster")
     for check in result.checks:

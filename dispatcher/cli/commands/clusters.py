@@ -19,6 +19,15 @@ def add(
     label: Annotated[
         list[str] | None, typer.Option(metavar="KEY=VALUE", help="For a queue's clusterSelector.")
     ] = None,
+    provisioning_requests: Annotated[
+        bool | None,
+        typer.Option(
+            "--provisioning-requests/--no-provisioning-requests",
+            help="Without them it races by its free room: fixed pools, Karpenter. "
+            "Default: with them, or as it was registered.",
+            show_default=False,
+        ),
+    ] = None,
 ) -> None:
     """Check a cluster and register it, or replace its credentials."""
     from cluster_adapters.kube.kubeconfig import find_kubeconfig
@@ -30,7 +39,9 @@ def add(
         raise typer.BadParameter("give --from-kubeconfig a file, and write labels as KEY=VALUE")
     labels = dict(pair.split("=", 1) for pair in label or [])
     config = find_kubeconfig(from_kubeconfig, from_context)
-    result, is_new = clusters.add(TARGET.connect(), name, config, labels)
+    result, is_new = clusters.add(
+        TARGET.connect(), name, config, labels, provisioning_requests=provisioning_requests
+    )
     print_checks({name: result.checks}, Format.TABLE)
     say(f"Cluster {name} {'added' if is_new else 'updated'}.")
 

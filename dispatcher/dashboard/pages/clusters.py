@@ -82,6 +82,7 @@ def _health(cluster: WorkerCluster, view: ClusterView) -> Obj:
         "message": "; ".join(filter(None, (view.closed, view.trouble))),
         "remedy": remedy_for(code, "", cluster.name),
         "version": cluster.status.version,
+        "byFreeRoom": view.by_free_room,
         "pools": [pool.to_json() for pool in view.pools],
     }
 

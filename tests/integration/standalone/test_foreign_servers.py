@@ -18,7 +18,7 @@ from cluster_adapters.sandbox.fleet import Sandbox
 from cluster_adapters.sandbox.specs import AutoscalerSpec, ClusterSpec
 from dispatcher.api.workload import Workload
 from dispatcher.local import samples
-from tests.support.team import roadstead, until
+from tests.support.team import refused, roadstead, until
 
 
 def condition(kind, reason):
@@ -106,4 +106,11 @@ def test_kubeconfigs_and_a_redis_url_are_all_that_it_takes(tmp_path):
         until(
             lambda: "MissingCRD" in roadstead("cluster", "list", env=env).stdout,
             "the CRD to be missed",
+        )
+        add = ["cluster", "add", "one", "--from-kubeconfig", bare.workers["one"].kubeconfig]
+        assert "--no-provisioning-requests" in refused(roadstead(*add, env=env))
+        assert roadstead(*add, "--no-provisioning-requests", env=env).returncode == 0
+        until(
+            lambda: " Ready " in roadstead("get", "clusters", "one", env=env).stdout,
+            "it to be healthy without the CRD",
         )

@@ -110,3 +110,11 @@ def test_a_huge_quota_does_no_harm_beside_one_that_binds():
     assert judged({GPU: 17, "cpu": 1}, WARM, WARM).verdict == "fault"
     assert judged({"cpu": 81}, WARM, WARM).verdict == "fault"
     assert judged({"cpu": 81, "memory": "1Gi"}, WARM, WARM).verdict == "warning"
+
+
+@pytest.mark.parametrize(("quota", "verdict"), [(2, "ok"), (3, "fault")])
+def test_a_cluster_without_provisioning_requests_supplies_the_nodes_that_it_has(quota, verdict):
+    fixed = {"east": ClusterView("east", "east", by_free_room=True)}
+    queues = [queue("q", {FLAVOR: {GPU: quota}})]
+    (finding,) = judge_quotas(queues, flavors(agentpool="gpu"), fixed, {"east": WARM})
+    assert finding.verdict == verdict

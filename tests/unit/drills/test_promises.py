@@ -183,3 +183,9 @@ def test_a_job_that_starts_only_after_the_repair_was_held_up():
     story.start(job="b").finish(job="b")
     assert story.broken(healed_at=healed_at) == ["Others unharmed"]
     assert story.rulings(healed_at=story.now)["Others unharmed"] == "kept"
+
+
+def test_a_pod_needs_no_request_only_on_a_cluster_that_has_none():
+    story = Story().provision(cluster="west").see(Kind.POD, State.RUNNING).finish()
+    assert story.rulings()["Provision first"] == "broken"
+    assert story.rulings(by_free_room={"east"})["Provision first"] == "not exercised"

@@ -289,6 +289,7 @@ OF_A_CLUSTER = {
     "PoolAtMaximum": lambda: refused(("gpu", 4, 4), ("cpu", 0, 9, "AllocationFailed")),
     "ScaleUpFailed": lambda: refused(("gpu", 0, 4, f"{RESIZE_FAILED}SubnetIsFull")),
     "NoCapacity": lambda: refused(("gpu", 3, 4), ("cpu", 0, 9, "AllocationFailed")),
+    "NoRoom": lambda: Rig().with_fixed_nodes(1).submit().wait(5),
     "NoAutoscaler": lambda: Rig().submit().wait(60).wait(5),
     "Retrying": lambda: Rig().submit().answer(FAILED),
     "RequestFailed": lambda: Rig(TWO, **NO_RETRY).submit().answer(FAILED),

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 import yaml
 
+from cluster_adapters.room import Shape
 from cluster_adapters.sandbox.autoscaler.core import Autoscaler
 from cluster_adapters.sandbox.autoscaler.model import (
     ATOMIC,
@@ -16,7 +17,6 @@ from cluster_adapters.sandbox.autoscaler.model import (
     Request,
     SetCondition,
     SetTaints,
-    Shape,
     Snapshot,
 )
 from cluster_adapters.sandbox.autoscaler.status import StatusReport

@@ -114,7 +114,7 @@ function stockOuts({ stockOuts, stockOutCount }, now) {
   );
 }
 
-function pools({ pools, version }) {
+function pools({ pools, version, byFreeRoom }) {
   const entry = ({ name, maxSize, obstacle }) =>
     h(
       "li.entry",
@@ -129,6 +129,9 @@ function pools({ pools, version }) {
         h("span.quiet", `up to ${plural(maxSize, "node")}`),
       ),
     );
-  const none = h("p.quiet", "Its autoscaler publishes no status.");
+  const none = h(
+    "p.quiet",
+    byFreeRoom ? "It races by the free room on its nodes." : "Its autoscaler publishes no status.",
+  );
   return block("Node pools", version, pools.length ? h("ul", pools.map(entry)) : none);
 }

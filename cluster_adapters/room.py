@@ -1,25 +1,73 @@
 """First-fit packing of pods onto nodes."""
 
 import copy
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Self
 
-from cluster_adapters.pods import matches_node, tolerates
-from cluster_adapters.sandbox.autoscaler.model import Node, Pod, PodSets, Shape
+import orjson
+
+from cluster_adapters.kube.objects import Obj, labels_of
+from cluster_adapters.pods import effective_requests, matches_node, tolerates
+from cluster_adapters.quantity import parse_quantity
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What a pod needs of a node. Pods with equal shapes are interchangeable."""
+
+    identity: bytes
+    requests: Mapping[str, int] = field(compare=False)
+    placement: Obj = field(compare=False)
+
+    @classmethod
+    def of(cls, pod_spec: Obj) -> "Shape":
+        placement = {key: pod_spec.get(key) for key in ("nodeSelector", "affinity", "tolerations")}
+        return cls.needing(effective_requests(pod_spec) | {"pods": 1000}, placement)
+
+    @classmethod
+    def needing(cls, requests: Mapping[str, int], placement: Obj) -> "Shape":
+        return cls(repr(requests).encode() + orjson.dumps(placement), requests, placement)
+
+
+PodSets = Sequence[tuple[Shape, int]]
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    labels: Mapping[str, str]
+    taints: Sequence[Obj]
+    allocatable: Mapping[str, int]
+    cordoned: bool
+
+    @classmethod
+    def of(cls, node: Obj) -> Self:
+        spec, amounts = node.get("spec") or {}, node["status"].get("allocatable") or {}
+        return cls(
+            name=node["metadata"]["name"],
+            labels=labels_of(node),
+            taints=spec.get("taints") or [],
+            allocatable={name: parse_quantity(amount) for name, amount in amounts.items()},
+            cordoned=bool(spec.get("unschedulable")),
+        )
 
 
 class Room:
     """The free capacity of some nodes. It only shrinks, so try things out on a copy."""
 
-    def __init__(self, nodes: Sequence[Node], pods: Iterable[Pod] = ()) -> None:
+    def __init__(self, nodes: Sequence[Node]) -> None:
         self.used: set[str] = set()
         """Nodes that hold a pod, real or placed."""
         self._nodes = nodes
         self._free = {node.name: node.allocatable for node in nodes}
         # Nodes before this index are known to be no good for the shape.
         self._first_candidate: dict[Shape, int] = {}
-        for pod in pods:
-            if pod.live and pod.node is not None and pod.node in self._free:
-                self._take(pod.node, pod.shape, 1)
+
+    def occupy(self, node: str, shape: Shape) -> None:
+        """For a pod that is bound already, whether it fits or not."""
+        if node in self._free:
+            self._take(node, shape, 1)
 
     def copy(self) -> "Room":
         twin = copy.copy(self)
@@ -62,7 +110,7 @@ def _admits(node: Node, shape: Shape) -> bool:
         and matches_node(shape.placement, node.labels)
         and all(
             taint["effect"] == "PreferNoSchedule"
-            or tolerates(shape.placement["tolerations"], taint)
+            or tolerates(shape.placement.get("tolerations"), taint)
             for taint in node.taints
         )
     )

@@ -1,0 +1,69 @@
+"""Books free room for a gang, on a cluster that has no ProvisioningRequests."""
+
+import threading
+import time
+from collections.abc import Callable
+
+from cluster_adapters.bookings import BOOKINGS, NO_ROOM, Survey, gang_of
+from cluster_adapters.kube.api import KubeApi
+from cluster_adapters.kube.objects import Obj, key_of
+from cluster_adapters.kube.resources import NODES, POD_TEMPLATES, PODS
+from cluster_adapters.ownership import Owner
+from cluster_adapters.provisioning import Answer, Progress
+from workers.obstacles import unclaimed_or_own
+
+_GOOD_FOR = 2.0
+
+
+class Surveyor:
+    """Keeps one cluster's last survey, so that many waiting jobs cost one list of its pods."""
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self._last: Survey | None = None
+        self._began_at = self._ended_at = self._outdated_at = -float("inf")
+        self._lock = threading.Lock()
+
+    def recent(self, cluster: KubeApi) -> Survey:
+        """Good enough for a refusal, which is looked at again."""
+        with self._lock:
+            current = self._began_at > self._outdated_at
+            if self._last and current and self._clock() - self._ended_at < _GOOD_FOR:
+                return self._last
+            return self._survey(cluster)
+
+    def fresh(self, cluster: KubeApi) -> Survey:
+        """One that began after this call did."""
+        asked_at = self._clock()
+        with self._lock:
+            return self._last if self._last and self._began_at > asked_at else self._survey(cluster)
+
+    def room_came_free(self) -> None:
+        self._outdated_at = self._clock()
+
+    def _survey(self, cluster: KubeApi) -> Survey:
+        began_at = self._clock()
+        # Bookings first: one goes only after its pods have come, so a gang is never missed.
+        bookings = cluster.list(POD_TEMPLATES, "", BOOKINGS)
+        self._last = Survey(bookings, cluster.list(NODES), cluster.list(PODS))
+        self._began_at, self._ended_at = began_at, self._clock()
+        return self._last
+
+
+def book(wanted: Obj, owner: Owner, cluster: KubeApi, surveyor: Surveyor) -> Answer:
+    """Books first and counts afterwards, so of two that race the later one sees the earlier."""
+    held = unclaimed_or_own(cluster.get(POD_TEMPLATES, *key_of(wanted)), owner)
+    if held is None:
+        if short := surveyor.recent(cluster).pods_without_room(wanted):
+            return _no_room(wanted, short)
+        held = cluster.create(POD_TEMPLATES, wanted)
+    if short := surveyor.fresh(cluster).pods_without_room(held):
+        cluster.delete(POD_TEMPLATES, held)
+        return _no_room(wanted, short)
+    return Answer(Progress.PROVISIONED)
+
+
+def _no_room(booking: Obj, short: int) -> Answer:
+    pods = sum(count for _, count in gang_of(booking))
+    message = f"its nodes had room for {pods - short} of {pods} pod{'s' * (pods > 1)}"
+    return Answer(Progress.OUT_OF_STOCK, NO_ROOM, message)
