@@ -4,14 +4,16 @@ import pytest
 
 from tests.support.dashboard import dispatcher_url, shown
 from tests.support.scrapes import scrape
-from tests.support.team import EAST, FOUND, PROVISIONED, WEST, until
+from tests.support.team import EAST, FOUND, NORTH, PROVISIONED, WEST, until
 
 
 def test_a_lost_race_is_charged_and_the_reuse_of_its_nodes_is_credited(team):
     queue = team.namespace
-    team.queue(by_hand=True, clusters=[EAST, WEST])
+    team.queue(by_hand=True, clusters=[EAST, WEST, NORTH])
     team.submit(team.job(run_seconds="forever"))
     lost = team.answer(WEST, PROVISIONED[:1])
+    # A failure is written at once, and carries the news of the other cluster.
+    team.answer(NORTH, [("Failed", "True", "InternalError")])
     team.wait_lane(WEST, "Provisioning")
     team.answer(EAST)
     team.wait(cluster_name=EAST)
