@@ -67,8 +67,9 @@ def test_kubeconfigs_and_a_redis_url_are_all_that_it_takes(tmp_path):
         env = {"KUBECONFIG": str(bare.manager.kubeconfig), "ROADSTEAD_REDIS_URL": bare.redis_url}
         command = [sys.executable, "-m", "dispatcher"]
         assert roadstead("install", env=env).returncode == 0
+        settings = {"ROADSTEAD_HTTP_PORT": "0", "ROADSTEAD_PROBE_SECONDS": "0.4"}
         for service in ("dispatcher", "worker"):
-            bare.processes.start(service, [*command, service], env | {"ROADSTEAD_HTTP_PORT": "0"})
+            bare.processes.start(service, [*command, service], env | settings)
         for name, worker in bare.workers.items():
             worker.client.create(NAMESPACES, namespace)
             unverified = yaml.safe_load(worker.kubeconfig.read_text())
