@@ -2,6 +2,8 @@
 PYTHON ?= python3
 UV := $(shell command -v uv || echo .tools/bin/uv)
 BIN := .venv/bin
+# Many images set it, and the tests start hundreds of processes that would each compile the project.
+unexport PYTHONDONTWRITEBYTECODE
 BENCHMARKS := bench-overhead bench-scale bench-sandbox bench-core bench-strategies
 
 .PHONY: $(BENCHMARKS)

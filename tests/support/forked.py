@@ -9,7 +9,13 @@ from pathlib import Path
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
-    ["pytest", "dispatcher.cli.main", "dispatcher.cli.live", "dispatcher.admin.submit"]
+    [
+        "pytest",
+        "dispatcher.cli.main",
+        "dispatcher.cli.live",
+        "dispatcher.admin.submit",
+        "tests.support.hosting",
+    ]
 )
 
 
