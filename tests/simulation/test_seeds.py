@@ -26,7 +26,6 @@ CHOICES = [
     "FirstRound",
     "NextRound",
     "Replacement",
-    "LastCall",
     "Likeliest",
     "Untried",
     "WarmNodes",
