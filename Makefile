@@ -58,8 +58,9 @@ bench-core: setup
 	$(BIN)/python -m tests.benchmarks.queue_core
 
 bench-strategies: setup
-	$(BIN)/roadstead simulate -f examples/simulation.yaml --seeds 20 --wait-cost 0,10,20,35,60,200
-	$(BIN)/roadstead simulate -f examples/simulation-shift.yaml --seeds 20
+	$(BIN)/roadstead simulate -f examples/simulation.yaml --seeds 20
+	$(BIN)/roadstead simulate -f examples/simulation.yaml --seeds 5 --wait-cost 0,10,20,35,60,200
+	$(BIN)/roadstead simulate -f examples/simulation-shift.yaml --seeds 5
 
 setup: $(UV)
 	@$(UV) sync --locked --quiet --compile-bytecode
