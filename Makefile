@@ -60,7 +60,7 @@ bench-core: setup
 bench-strategies: setup
 	$(BIN)/roadstead simulate -f examples/simulation.yaml --seeds 20
 	$(BIN)/roadstead simulate -f examples/simulation.yaml --seeds 5 --wait-cost 0,10,20,35,60,200
-	$(BIN)/roadstead simulate -f examples/simulation-shift.yaml --seeds 5
+	$(BIN)/roadstead simulate -f examples/simulation-shift.yaml --seeds 20
 
 setup: $(UV)
 	@$(UV) sync --locked --quiet --compile-bytecode
