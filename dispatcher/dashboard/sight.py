@@ -1,5 +1,6 @@
 """What one viewer may see of the manager. Pages are given nothing else, so none can show more."""
 
+from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,6 +11,9 @@ from dispatcher.api.queues import Cohort, GlobalQueue, LocalQueue, ResourceFlavo
 from dispatcher.core.cost.bill import Bill
 from dispatcher.core.quota.tree import Tree
 from dispatcher.dashboard.rows import Row
+
+# Found by the very records that went into them, so no viewer gets another's.
+_recent_bills: deque[tuple[object, Bill]] = deque(maxlen=3)
 
 
 @dataclass(frozen=True)
@@ -31,5 +35,12 @@ class Sight:
         return Tree(self.queues.values(), self.cohorts)
 
     def bill(self, hours: float) -> Bill:
-        records = ((row.uid, row.idle_nodes) for row in self.rows if row.idle_nodes)
-        return Bill(records, since=self.now - hours * 3600)
+        """To the minute, so that pages that ask every second share one."""
+        records = [(row.uid, row.idle_nodes) for row in self.rows if row.idle_nodes]
+        asked = max(self.now - hours * 3600, 0) // 60 * 60, records
+        for earlier, bill in list(_recent_bills):
+            if earlier == asked:
+                return bill
+        bill = Bill(records, since=asked[0])
+        _recent_bills.appendleft((asked, bill))
+        return bill

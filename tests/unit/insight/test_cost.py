@@ -76,6 +76,8 @@ def test_a_job_that_finds_the_nodes_earns_the_rest_of_their_time_back():
     sight = Sight(rig.manager.wall_clock(), [row_of(first), row_of(later)])
     page = job_page(sight, JobQuery(namespace="team", name="train"), lambda row: first)
     assert page["cost"] == total.to_json()
+    assert sight.bill(24) is Sight(sight.now, list(sight.rows)).bill(24)
+    assert Sight(sight.now, sight.rows[1:]).bill(24).total.charged == 0
 
 
 @pytest.mark.parametrize(("out_of_stock", "starts"), [(True, []), (False, [pytest.approx(1300)])])
