@@ -101,13 +101,15 @@ def main():
     run = partial(measure, verbose=options.verbose)
     floor = run("floor", contenders.floor, [small])
     ours = run("Roadstead", contenders.roadstead, sorted(options.jobs))
-    burst, slowdown = ours.bursts[small], ours.bursts[large].jobs_per_second
+    burst = ours.bursts[small]
     speed = burst.jobs_per_second
     figures = [
         ("writes per job", burst.writes_per_job, "<=", 28),
         ("throughput over the floor's", speed / floor.bursts[small].jobs_per_second, ">=", 0.5),
-        (f"throughput at {large} jobs over that at {small}", slowdown / speed, ">=", 0.8),
     ]
+    if large > small:
+        kept = ours.bursts[large].jobs_per_second / speed
+        figures.append((f"throughput at {large} jobs over that at {small}", kept, ">=", 0.8))
     if options.kueue:
         peer = run("MultiKueue", partial(multikueue, options.kueue, options.kueue_crds), [small])
         theirs = peer.bursts[small]
