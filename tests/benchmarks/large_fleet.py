@@ -3,9 +3,9 @@
 No network and no API server takes part, so the figures are the dispatcher's own share.
 """
 
+import os
 import sys
 import time
-from pathlib import Path
 
 import orjson
 
@@ -13,6 +13,7 @@ from cluster_adapters.kube.resources import JOBS
 from dispatcher.api.workload import Workload, workload_name
 from dispatcher.controllers.queues import ALL_QUEUES
 from dispatcher.controllers.wiring import Wakers
+from tests.benchmarks.meters import mebibytes
 from tests.benchmarks.overhead.targets import silence_logs
 from tests.support.rig import NAMESPACE, Rig
 from workers.contract import Health, Probe
@@ -22,10 +23,6 @@ CLUSTERS = tuple(f"cluster-{number}" for number in range(50))
 SHAPES = 8
 PROBE_SECONDS = 3
 REST_SECONDS = 600
-
-
-def resident_mebibytes():
-    return int(Path("/proc/self/status").read_text().partition("VmRSS:")[2].split()[0]) / 1024
 
 
 def backlog(rig, count):
@@ -53,7 +50,7 @@ def main(count=100_000):
     silence_logs()
     collect_garbage_seldom()
     rig = Rig(CLUSTERS).submit("holder").run(CLUSTERS[0], "holder").wait(60)
-    before = resident_mebibytes()
+    before = mebibytes(os.getpid())
     # As text, since a dispatcher keeps only the parsed Workloads. It does keep the jobs.
     texts = [orjson.dumps(workload).decode() for workload in backlog(rig, count)]
     before += sum(map(sys.getsizeof, texts)) / 2**20
@@ -81,7 +78,9 @@ def main(count=100_000):
     print(f"{count} pending jobs, {len(CLUSTERS)} clusters")
     print(f"{recovery:8.1f} s of CPU until every job has had its turn after a restart")
     print(f"{rig.manager.version - version:8} writes meanwhile")
-    print(f"{resident_mebibytes() - before:8.0f} MiB for the jobs, their Workloads and the ledger")
+    print(
+        f"{mebibytes(os.getpid()) - before:8.0f} MiB for the jobs, their Workloads and the ledger"
+    )
 
     def probe_all():
         rig.world.now += PROBE_SECONDS

@@ -2,10 +2,8 @@
 
 import json
 import os
-import re
 import statistics
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
@@ -16,6 +14,7 @@ from dispatcher.admin.manager import Manager
 from dispatcher.api.cluster import WorkerCluster
 from dispatcher.api.queues import GlobalQueue, LocalQueue, ResourceFlavor
 from dispatcher.api.workload import Workload
+from tests.benchmarks.meters import cpu_seconds, mebibytes
 from tests.support.browser import chromium
 from tests.support.dashboard import own_dashboard
 from tests.support.hosting import hosted
@@ -86,23 +85,13 @@ def load(browser, url, text):
         return page.evaluate("window.shownAt") / 1000
 
 
-def mebibytes(process):
-    status = Path(f"/proc/{process.pid}/status").read_text()
-    return int(re.search(r"VmRSS:\s+(\d+)", status)[1]) / 1024
-
-
-def cpu_seconds(process):
-    fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
 def share_of_a_core(browser, url, process):
     with browser.new_context() as context:
         page = context.new_page()
         page.goto(url)
-        before = cpu_seconds(process)
+        before = cpu_seconds(process.pid)
         page.wait_for_timeout(WATCHED_SECONDS * 1000)
-        return (cpu_seconds(process) - before) / WATCHED_SECONDS
+        return (cpu_seconds(process.pid) - before) / WATCHED_SECONDS
 
 
 @pytest.mark.timeout(900)
@@ -123,7 +112,7 @@ def test_a_page_loads_within_a_second_with_10000_jobs(tmp_path):
     with bare, chromium() as browser:
         fill(Manager(bare.manager.client, team.manager.settings), team.namespace, records)
         with own_dashboard(bare.manager.kubeconfig) as (url, process):
-            before = mebibytes(process)
+            before = mebibytes(process.pid)
             cold = load(browser, f"{url}/#/jobs", pages["jobs"])
             print(f"\n{cold:6.2f} s  the first load, which reads every Workload")
             medians = []
@@ -131,7 +120,7 @@ def test_a_page_loads_within_a_second_with_10000_jobs(tmp_path):
                 times = [load(browser, f"{url}/#/{path}", text) for _ in range(LOADS)]
                 medians.append(statistics.median(times))
                 print(f"{medians[-1]:6.2f} s  #/{path} (slowest {max(times):.2f} s)")
-            print(f"{mebibytes(process) - before:6.0f} MiB more memory than at its start")
+            print(f"{mebibytes(process.pid) - before:6.0f} MiB more memory than at its start")
             print(f"{share_of_a_core(browser, url, process):6.1%} of a core for an open overview")
             print(f"{os.getloadavg()[0]:6.1f} was the machine's load")
     assert max(medians) < 1

@@ -1,7 +1,6 @@
 """A manager and three workers with no controllers, and the meters that every contender shares."""
 
 import contextlib
-import os
 import sys
 import tempfile
 import threading
@@ -14,12 +13,12 @@ from cluster_adapters.kube.resources import JOBS
 from cluster_adapters.sandbox.fleet import Sandbox
 from cluster_adapters.sandbox.specs import AutoscalerSpec, ClusterSpec
 from dispatcher.local import samples
+from tests.benchmarks import meters
 from tests.benchmarks.overhead import players
 from tests.support.team import CLUSTERS, until
 from tests.support.writes import WriteCounter
 
 NAMESPACE, QUEUE = "default", "gpu"
-_TICKS = os.sysconf("SC_CLK_TCK")
 
 
 @contextlib.contextmanager
@@ -81,17 +80,11 @@ def completions(sandbox):
 
 
 def cpu_seconds(sandbox, names):
-    fields = (_proc(sandbox, name, "stat").rpartition(")")[2].split() for name in names)
-    return sum(int(each[11]) + int(each[12]) for each in fields) / _TICKS
+    return sum(meters.cpu_seconds(sandbox.processes.pid(name)) for name in names)
 
 
 def peak_mebibytes(sandbox, names):
-    peaks = (_proc(sandbox, name, "status").partition("VmHWM:")[2].split()[0] for name in names)
-    return sum(map(int, peaks)) / 1024
-
-
-def _proc(sandbox, name, file):
-    return Path(f"/proc/{sandbox.processes.pid(name)}/{file}").read_text()
+    return sum(meters.mebibytes(sandbox.processes.pid(name), peak=True) for name in names)
 
 
 def without_leases(counter: WriteCounter):
