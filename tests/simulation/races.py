@@ -1,15 +1,22 @@
-"""What three jobs at most would never bring about: a favourite cluster, and a full autoscaler."""
+"""What three jobs at most would never bring about: a favourite, a full autoscaler and a burst."""
 
 import contextlib
+from unittest.mock import patch
 
 from dispatcher.api.cluster import WorkerCluster
 from dispatcher.api.track_record import TrackRecord
 from tests.support.unit.races import narrow
+from workers.capacity import recent_templates
 
 
 def window_for(seed):
     """In every fifth seed an autoscaler is sent one job's requests at a time."""
     return contextlib.nullcontext() if seed % 5 else narrow(1)
+
+
+def burst_for(seed):
+    """In every third seed even one job is a burst, and so gets a shared template."""
+    return contextlib.nullcontext() if seed % 3 else patch.object(recent_templates, "BURST", 1)
 
 
 def give_track_records(fleet):

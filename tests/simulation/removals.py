@@ -6,6 +6,7 @@ from types import SimpleNamespace
 from cluster_adapters.capacity import node_holds, placeholders
 from cluster_adapters.capacity.bookings import Survey
 from cluster_adapters.capacity.provisioning import Answer, Progress
+from cluster_adapters.capacity.shared_templates import shared_until
 from cluster_adapters.kinds.batch_job.kind import BatchJob
 from dispatcher.api.workload import Workload
 from dispatcher.controllers.agents import AgentController
@@ -120,6 +121,10 @@ def anti_affinity_of_holds(patch):
 def collection_of_placeholders(patch):
     patch.setattr(watches, "placeholders", SimpleNamespace(**vars(placeholders)))
     patch.setattr(watches.placeholders, "owner_of", lambda pod: None)
+
+
+def collection_of_shared_templates(patch):
+    patch.setattr(watches, "is_in_use", lambda template, *_: bool(shared_until(template[1])))
 
 
 def restoring_of_agents_users(patch):

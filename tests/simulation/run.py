@@ -13,7 +13,7 @@ from tests.simulation.model.fleet import Fleet
 from tests.simulation.model.observer import observers_in
 from tests.simulation.model.world import World
 from tests.simulation.progress import await_rest
-from tests.simulation.races import window_for
+from tests.simulation.races import burst_for, window_for
 from tests.simulation.scenario import generate, generate_sharing, with_flavors, with_rivals
 from tests.simulation.serving.rest import Services
 from tests.simulation.serving.scenario import with_services
@@ -72,7 +72,7 @@ def simulate(
     for check in CHECKS:
         check(fleet, truth)
     Storm(fleet)
-    with _without_logs(), observers_in(world), window_for(seed):
+    with _without_logs(), observers_in(world), window_for(seed), burst_for(seed):
         try:
             fleet.start()
             await_rest(fleet, Services(fleet, truth))

@@ -100,6 +100,7 @@ CASES = [
     case(
         removals.collection_of_placeholders, {"nothing left"}, PLACEHOLDERS, soft_spot("create Pod")
     ),
+    case(removals.collection_of_shared_templates, {"nothing left"}, REQUESTS),
     case(
         removals.restoring_of_agents_users,
         {"no needless eviction", "progress"},

@@ -15,6 +15,9 @@ from workers.capacity.surveys import Surveyor
 from workers.protocol.assignment import Watched
 from workers.protocol.messages import Order, Report, Resize
 
+NEVER_MADE = ""
+"""In place of the UID of a template for which a shared one stands."""
+
 
 class Capacity(ABC):
     """The room that one order asks of one cluster.
@@ -98,7 +101,9 @@ class Capacity(ABC):
 
     def _delete(self, resource: Resource, name: str) -> None:
         namespace = self._owner.namespace
-        if uid := self._uids.pop(uid_key(resource, name), None):
+        if (uid := self._uids.pop(uid_key(resource, name), None)) == NEVER_MADE:
+            return
+        if uid:
             with contextlib.suppress(ConflictError):
                 metadata = {"namespace": namespace, "name": name, "uid": uid}
                 self._cluster.delete(resource, {"metadata": metadata})

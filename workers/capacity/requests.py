@@ -15,10 +15,11 @@ from cluster_adapters.capacity.provisioning import (
     request_name,
     template_as_admitted,
 )
+from cluster_adapters.capacity.shared_templates import templates_of, with_templates
 from cluster_adapters.kube.errors import ConflictError, NotFoundError
 from cluster_adapters.kube.objects import Obj, is_deleting, key_of
 from cluster_adapters.kube.resources import POD_TEMPLATES, PROVISIONING_REQUESTS, Resource
-from workers.capacity.base import Capacity, uid_key
+from workers.capacity.base import NEVER_MADE, Capacity, uid_key
 from workers.capacity.dry_run import admit
 from workers.protocol.assignment import Watched
 from workers.protocol.obstacles import ObstacleError, unclaimed_or_own
@@ -40,10 +41,12 @@ class Requests(Capacity):
         if len(present) < len(wanted) or not wanted:
             check_job_can_land()
             admitted = admit(self._order.pods, self._owner, self._cluster, self._surveyor.passes)
-            for template in self._order.templates:
-                created = self._ensure_template(template_as_admitted(template, admitted))
-                self._note(POD_TEMPLATES, created)
-            present += [self._create_request(wanted[name]) for name in held if not held[name]]
+            names = {
+                key_of(each)[1]: self._shared_or_own(template_as_admitted(each, admitted))
+                for each in self._order.templates
+            }
+            missing = (with_templates(wanted[name], names) for name in held if not held[name])
+            present += map(self._create_request, missing)
         self._requested = True
         return self._answer(present)
 
@@ -80,13 +83,14 @@ class Requests(Capacity):
 
     def _renew(self, wanted: Obj, held: Obj | None) -> Obj | None:
         """A renewal is made only while its predecessor is there, and so only once."""
-        first_template = wanted["spec"]["podSets"][0]["podTemplateRef"]["name"]
+        first_template = templates_of(wanted)[0]
         renewals = self._order.renewals.get(str(leading_index(first_template)), 0)
         if not renewals:
             return held
         predecessor = request_name(first_template, renewals - 1)
-        if self._read(PROVISIONING_REQUESTS, predecessor):
-            held = held or self._create_request(wanted)
+        if expired := self._read(PROVISIONING_REQUESTS, predecessor):
+            names = dict(zip(templates_of(wanted), templates_of(expired), strict=False))
+            held = held or self._create_request(with_templates(wanted, names))
             self._delete(PROVISIONING_REQUESTS, predecessor)
         return held
 
@@ -119,7 +123,8 @@ class Requests(Capacity):
         return autoscaler_activity.is_held_up(request, written_at, time.time())
 
     def _pools_of(self, request: Obj) -> set[str]:
-        names = {pods["podTemplateRef"]["name"] for pods in request["spec"]["podSets"]}
+        ordered = (each for each in self._order.requests if key_of(each) == key_of(request))
+        names = {name for each in ordered for name in templates_of(each)}
         templates = (each for each in self._order.templates if key_of(each)[1] in names)
         return {pool for each in templates for pool in pools_of(each["template"]["spec"])}
 
@@ -132,6 +137,15 @@ class Requests(Capacity):
             own = leading_index(key_of(request)[1]) in range(self._order.pod_sets)
             if own and not is_deleting(request):
                 self._cluster.delete(PROVISIONING_REQUESTS, request)
+
+    def _shared_or_own(self, template: Obj) -> str:
+        """Returns the name of the one to refer to, which then exists."""
+        own, recent = key_of(template)[1], self._surveyor.templates
+        if shared := recent.name_for(template, self._owner, self._now, self._ensure_template):
+            self._uids.setdefault(uid_key(POD_TEMPLATES, own), NEVER_MADE)
+            return shared
+        self._note(POD_TEMPLATES, self._ensure_template(template))
+        return own
 
     def _ensure_template(self, template: Obj) -> Obj:
         try:

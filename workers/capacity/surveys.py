@@ -23,6 +23,7 @@ from cluster_adapters.kube.resources import (
     Resource,
 )
 from workers.capacity.recent_passes import RecentPasses
+from workers.capacity.recent_templates import RecentTemplates
 
 _GOOD_FOR = 2.0
 _ACTIVITY_GOOD_FOR = 10.0
@@ -41,6 +42,7 @@ class Surveyor:
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
         self.passes = RecentPasses(clock)
+        self.templates = RecentTemplates()
         self._last: Survey | None = None
         self._began_at = self._ended_at = self._outdated_at = -float("inf")
         self._activity, self._activity_at = Activity(()), -float("inf")

@@ -222,7 +222,7 @@ class Observer:
                 self._enqueue(key)
 
     def _report_orphans(self, watches: Watches, epoch: Epoch) -> None:
-        objects = watches.undeleted()
+        objects = watches.undeleted(time.time())
         uids = sorted({obj.owner.workload_uid for obj in objects})
         ordered = self._bus.ordered_serials(self._cluster, str(epoch), uids)
         orphans = [

@@ -10,6 +10,7 @@ from cluster_adapters import names
 from cluster_adapters.capacity import placeholders
 from cluster_adapters.capacity.providers import REQUESTS, Provider
 from cluster_adapters.capacity.provisioning import Answer, Progress, read_answer
+from cluster_adapters.capacity.shared_templates import is_in_use, templates_of
 from cluster_adapters.companions import COMPANION_RESOURCES, Followers, users_of
 from cluster_adapters.kinds.base import JobKind
 from cluster_adapters.kinds.pod.kind import Pod
@@ -17,7 +18,7 @@ from cluster_adapters.kinds.registry import KINDS
 from cluster_adapters.kube.client import KubeClient
 from cluster_adapters.kube.errors import KubeError
 from cluster_adapters.kube.informer import Informer
-from cluster_adapters.kube.objects import Key, Obj, is_deleting, labels_of
+from cluster_adapters.kube.objects import Key, Obj, is_deleting, key_of, labels_of
 from cluster_adapters.kube.resources import (
     JOBS,
     POD_TEMPLATES,
@@ -55,6 +56,8 @@ class WatchedObject:
     node: str = ""
     """That of a placeholder."""
     is_hold: bool = False
+    templates: tuple[Key, ...] = ()
+    """Those that a request refers to."""
 
 
 @dataclass(frozen=True)
@@ -119,9 +122,12 @@ class Watches:
             optional=not provider.makes_requests,
         )
         self._pods: Informer[WatchedObject] = watch(PODS, self._read_pod, self._pod_changed)
+        self._templates: Informer[WatchedObject] = watch(
+            POD_TEMPLATES, partial(_watched, POD_TEMPLATES, None)
+        )
         self._informers: list[Informer[WatchedObject]] = [
             self._requests,
-            watch(POD_TEMPLATES, partial(_watched, POD_TEMPLATES, None)),
+            self._templates,
             *(
                 watch(
                     kind.resource,
@@ -177,8 +183,16 @@ class Watches:
     def count(self) -> int:
         return sum(len(informer.values()) for informer in self._ours)
 
-    def undeleted(self) -> list[Orphan]:
-        objects = (watched for informer in self._informers for watched in informer.values())
+    def undeleted(self, now: float) -> list[Orphan]:
+        """Without the shared templates that are in use."""
+        referred_to = {key for request in self._requests.values() for key in request.templates}
+        objects = (
+            each
+            for informer in self._informers
+            for each in informer.values()
+            if informer is not self._templates
+            or not is_in_use((each.ref.owner.namespace, each.ref.name), referred_to, now)
+        )
         uses = (
             use for informer in self._companions for each in informer.values() for use in each.uses
         )
@@ -244,7 +258,9 @@ def _watched(resource: Resource, state: object, obj: Obj) -> WatchedObject | Non
 def _request(obj: Obj) -> WatchedObject | None:
     answer = read_answer(obj)
     state = None if answer.progress is Progress.UNANSWERED else answer
-    return _watched(PROVISIONING_REQUESTS, state, obj)
+    found = _watched(PROVISIONING_REQUESTS, state, obj)
+    templates = tuple((key_of(obj)[0], name) for name in templates_of(obj))
+    return found and replace(found, templates=templates)
 
 
 def _copy(kind: JobKind, obj: Obj) -> WatchedObject | None:

@@ -11,6 +11,7 @@ from cluster_adapters.kube.resources import NODE_POOLS, PROVISIONING_REQUESTS
 from tests.simulation.model.api_server import parse_selector, selects
 from tests.simulation.model.cache import LaggingCache
 from tests.simulation.model.network import KubeConnection
+from tests.simulation.model.world import WALL_CLOCK_AT_START
 from workers.capacity import room_watch
 from workers.clusters import observer, watches
 from workers.clusters.connection import PROBE_TIMEOUT
@@ -29,7 +30,9 @@ def observers_in(world):
     no_threads = SimpleNamespace(
         Event=threading.Event, Thread=lambda **_: SimpleNamespace(start=lambda: None)
     )
-    clock = SimpleNamespace(monotonic=lambda: world.now)
+    clock = SimpleNamespace(
+        monotonic=lambda: world.now, time=lambda: WALL_CLOCK_AT_START + world.now
+    )
     with (
         patch.multiple(observer, threading=no_threads, time=clock),
         patch.object(watches, "Informer", Informer),

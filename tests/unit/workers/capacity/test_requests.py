@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from cluster_adapters import names
+from cluster_adapters.capacity.shared_templates import shared_until, templates_of
 from cluster_adapters.kube.errors import api_error
 from cluster_adapters.kube.resources import (
     CONFIG_MAPS,
@@ -20,6 +21,7 @@ from tests.support.kind_samples import GPU, pod
 from tests.support.unit.requests import answer, asked_for, requests
 from tests.support.unit.rig import NAMESPACE, Rig, failing
 from tests.support.unit.stored import merged
+from workers.capacity import recent_templates
 
 ACCEPTED = PROVISIONED[:1]
 EXPIRED = [*PROVISIONED, ("BookingExpired", "True", "CapacityReservationTimeExpired")]
@@ -127,6 +129,18 @@ def test_an_expired_booking_is_renewed_alone_while_the_gpus_are_awaited():
     assert answer(rig, WORKERS, PROVISIONED).workload().status.cluster_name is None
     assert answer(rig, HEAD, PROVISIONED).workload().status.cluster_name == "east"
     assert requests(rig.edit(Workload.resource, rig.workload().name, spec={"active": False})) == []
+
+
+def test_a_renewal_refers_to_the_shared_template_of_its_predecessor(monkeypatch):
+    monkeypatch.setattr(recent_templates, "BURST", 1)
+    rig = answer(head_and_workers(), WORKERS, OUT_OF_STOCK)
+    first = requests(rig)[HEAD]
+
+    renewed = requests(answer(rig, HEAD, EXPIRED))[HEAD]
+
+    assert renewed["metadata"]["name"] != first["metadata"]["name"]
+    assert templates_of(renewed) == templates_of(first)
+    assert shared_until(templates_of(renewed)[0])
 
 
 def test_delivered_gpus_are_kept_while_the_other_booking_is_renewed():
