@@ -1,8 +1,9 @@
 """A job's pod templates, and what they gain on their way to a worker."""
 
-import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+
+import orjson
 
 from cluster_adapters import names
 from cluster_adapters.kube.objects import Obj, annotations_of, labels_of
@@ -69,7 +70,7 @@ class PodChanges:
     """The cluster's. They must be applied only once."""
 
     def applied_to(self, template: Obj) -> Obj:
-        spec = tolerating(copy.deepcopy(template["spec"]), self.tolerations)
+        spec = tolerating(orjson.loads(orjson.dumps(template["spec"])), self.tolerations)
         identity = self.overrides.labels_for(account_of(spec))
         if self.overrides:
             self.overrides.change_pod(spec)

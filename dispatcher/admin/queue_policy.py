@@ -36,6 +36,7 @@ SERVICE_POLICY = "roadstead-services"
 _SHARED = {"kueue": names.KUEUE_QUEUE_LABEL, "kai": names.KAI_QUEUE_LABEL}
 _EVERY = {"apiVersions": ["*"], "operations": ["CREATE", "UPDATE"], "scope": "Namespaced"}
 _QUEUE = "params.metadata.name"
+_KIND = "request.resource.resource + '.' + request.resource.group"
 _KEEP_THE_GATE = (
     "Roadstead runs this service on a worker cluster, and the scheduling gate "
     f"{names.SCHEDULING_GATE} and the annotation {names.MANAGED_BY_ANNOTATION} keep its pods from "
@@ -195,26 +196,21 @@ def _submitter_policy() -> Obj:
 
 def _policy(names_a_queue: str, label: str) -> Obj:
     core = f"request.kind.kind in {[*CORE_KINDS_WITH_PODS]}"
-    escapes = f"[object, oldObject].map(o, o != null && {names_a_queue} && !({_stays_off()}))"
+    escapes = f"exists(o, o != null && {names_a_queue} && !({_stays_off()}))"
     return {
         "matchConstraints": _constraints(),
         "matchConditions": [
             {
                 "name": "may-make-pods",
                 "expression": f"request.resource.group != '' || {core}",
-            }
-        ],
-        "variables": [
-            {
-                "name": "kind",
-                "expression": "request.resource.resource + '.' + request.resource.group",
             },
-            {"name": "escapes", "expression": escapes},
+            # As a condition it costs an API server a quarter of what it would as a validation.
+            {"name": "would-run-here", "expression": f"[object].{escapes}"},
         ],
         "validations": [
             {
                 # What ran here before can still be edited, scaled down and deleted.
-                "expression": "!variables.escapes[0] || variables.escapes[1]",
+                "expression": f"[oldObject].{escapes}",
                 "reason": "Forbidden",
                 "messageExpression": f"'It has {label}, but would run on the manager, outside the "
                 f"queue. ' + ({_remedy()})",
@@ -281,7 +277,7 @@ def _remedy() -> str:
         f"request.kind.group == '{group}' && request.kind.kind == '{kind}' ? '{say}' : "
         for (group, kind), say in REMEDIES.items()
     )
-    rest = _by_kind(cases, f"variables.kind in {sorted(set(jobs))} ? {supported} : {named}{other}")
+    rest = _by_kind(cases, f"{_KIND} in {sorted(set(jobs))} ? {supported} : {named}{other}")
     # Either policy may be the one that answers.
     was_claimed = f"[oldObject].all(o, {_is_replica()})"
     edits_service = f"oldObject != null && request.resource.group in ['', 'apps'] && {was_claimed}"
@@ -289,7 +285,7 @@ def _remedy() -> str:
 
 
 def _by_kind(cases: dict[str, str], otherwise: str) -> str:
-    tests = (f"variables.kind == '{kind}' ? ({then}) : " for kind, then in cases.items())
+    tests = (f"{_KIND} == '{kind}' ? ({then}) : " for kind, then in cases.items())
     return f"{''.join(tests)}({otherwise})"
 
 

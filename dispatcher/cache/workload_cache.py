@@ -1,4 +1,4 @@
-"""The manager's Workloads. Those of a backlog are kept as text, and parsed when they are read."""
+"""The manager's Workloads. Those that are closed or in a backlog are kept as text."""
 
 import functools
 import weakref
@@ -10,6 +10,7 @@ import structlog
 from pydantic import ValidationError
 
 from cluster_adapters.kube.objects import Key, Obj, is_deleting, key_of, labels_of, parse_time
+from cluster_adapters.names import FINALIZER
 from dispatcher.api.queues import GlobalQueueSpec
 from dispatcher.api.workload import Workload
 from dispatcher.cache.job_cache import CacheFactory
@@ -35,10 +36,17 @@ class CachedWorkload:
     submitted_at: float
     submit_order: int
     like: Workload
-    """Itself or, if it is packed, one that has the same namespace, labels, needs and state."""
+    """Itself or, if it is packed, one that has the same namespace, labels, needs and state.
+
+    Closed ones have only their namespace in common.
+    """
     packed: bytes = b""
     queued_at: float = 0.0
-    """Of a packed one."""
+    """Of one in the backlog."""
+
+    @property
+    def in_backlog(self) -> bool:
+        return bool(self.packed) and self.like.status.result is None
 
     def read(self) -> Workload | None:
         return _parsed(self) if self.packed else self.like
@@ -51,16 +59,13 @@ class CachedWorkload:
 
 def cached_workload(obj: Obj) -> CachedWorkload:
     spec, status = obj["spec"], obj.get("status") or {}
-    if not _is_backlog(status) or is_deleting(obj):
+    closed = "result" in status and FINALIZER not in obj["metadata"].get("finalizers", ())
+    if not (closed or _is_backlog(status)) or is_deleting(obj):
         workload = Workload.model_validate(obj)
         name = workload.spec.job_ref.name
         return CachedWorkload(workload.key, workload.uid, name, *workload.submission, workload)
     key, job, submitted_at = key_of(obj), spec["jobRef"], parse_time(spec["submittedAt"])
-    shared_spec = spec | dict.fromkeys(_OWN_SPEC) | {"jobRef": (job["apiVersion"], job["kind"])}
-    shared_status = status | dict.fromkeys(_OWN_STATUS)
-    likeness = orjson.dumps(
-        [key[0], labels_of(obj), shared_spec, shared_status], option=orjson.OPT_SORT_KEYS
-    )
+    likeness = key[0].encode() if closed else _likeness(obj)
     if (sample := _samples.get(likeness)) is None:
         sample = _samples[likeness] = Workload.model_validate(obj)
     return CachedWorkload(
@@ -71,7 +76,16 @@ def cached_workload(obj: Obj) -> CachedWorkload:
         spec.get("submitOrder", 0),
         sample,
         pack(orjson.dumps(obj)),
-        last_queued_at(status.get("steps"), submitted_at),
+        0.0 if closed else last_queued_at(status.get("steps"), submitted_at),
+    )
+
+
+def _likeness(obj: Obj) -> bytes:
+    spec, job = obj["spec"], obj["spec"]["jobRef"]
+    shared_spec = spec | dict.fromkeys(_OWN_SPEC) | {"jobRef": (job["apiVersion"], job["kind"])}
+    shared_status = obj["status"] | dict.fromkeys(_OWN_STATUS)
+    return orjson.dumps(
+        [key_of(obj)[0], labels_of(obj), shared_spec, shared_status], option=orjson.OPT_SORT_KEYS
     )
 
 
@@ -111,8 +125,12 @@ class WorkloadCache:
         """Parses the whole backlog, so the controllers never call it."""
         return [workload for each in self.entries() if (workload := each.read())]
 
-    def outside_backlog(self) -> list[Workload]:
-        """Among them is every one that has ever had quota."""
+    def outside_backlog(self) -> Iterator[Workload]:
+        """Among them is every one that has ever had quota. It parses all that are closed."""
+        return filter(None, (each.read() for each in self.entries() if not each.in_backlog))
+
+    def under_way(self) -> list[Workload]:
+        """Among them is every one that has had quota and is not closed."""
         return [each.like for each in self.entries() if not each.packed]
 
     def alike(self) -> list[list[CachedWorkload]]:

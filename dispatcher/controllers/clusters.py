@@ -130,7 +130,7 @@ class ClusterController:
             return
         in_use = any(
             not workload.closed and (lane := workload.status.lane(cluster.name)) and lane.order
-            for workload in self._caches.workloads.outside_backlog()
+            for workload in self._caches.workloads.under_way()
         )
         # What a second registration of the same cluster sees there is not its own.
         same_uid = [v for v in self._caches.views.values() if v.uid == cluster.spec.cluster_uid]

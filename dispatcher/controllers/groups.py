@@ -74,7 +74,7 @@ class Groups:
 
     def inherit(self) -> None:
         """Call before any job is noted, so that no turn is given out twice."""
-        for workload in self._caches.workloads.outside_backlog():
+        for workload in self._caches.workloads.under_way():
             if workload.status.admission and not workload.closed:
                 self.within_limit(workload)
 

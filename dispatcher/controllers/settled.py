@@ -54,10 +54,10 @@ def settled(
         if (job := jobs.get(each.key)) and not each.like.closed:
             alike = id(each.like), job.likeness
             if (verdict := verdicts.get(alike)) is None:
-                verdict = verdicts[alike] = judge(each.like, job, backlog=bool(each.packed))
+                verdict = verdicts[alike] = judge(each.like, job, backlog=each.in_backlog)
         else:
             verdict = each.like.closed
-        if job and job.in_group and each.packed and groups.awaits_turn(each.key):
+        if job and job.in_group and each.in_backlog and groups.awaits_turn(each.key):
             verdict = True
         if verdict:
             keys.add(each.key)
@@ -76,7 +76,7 @@ def unaffected(caches: Caches, admissions: Admissions, now: float) -> set[Key]:
 
     keys = set()
     for alike in caches.workloads.alike():
-        new = admissions.request_for(alike[0].like, now) if alike[0].packed else None
+        new = admissions.request_for(alike[0].like, now) if alike[0].in_backlog else None
         if isinstance(new, QuotaRequest):
             held = ((each.key, admissions.submitted(each.uid)) for each in alike)
             keys |= {key for key, old in held if old and terms(old) == terms(new)}

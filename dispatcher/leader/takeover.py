@@ -109,10 +109,10 @@ class Takeover:
             return unlisted and older and workload.status.result is None
 
         # The watch has yet to tell of their end.
-        self._wait(lambda: not any(map(is_outdated, self._caches.workloads.outside_backlog())))
+        self._wait(lambda: not any(map(is_outdated, self._caches.workloads.under_way())))
         if self._watches.synced:
             return None
-        unclosed = [w for w in self._caches.workloads.outside_backlog() if not w.closed]
+        unclosed = [w for w in self._caches.workloads.under_way() if not w.closed]
         self._newcomers = {w.key: w.spec.job_ref.name for w in unclosed if not w.status.reason}
         holders = {w.key: w.spec.job_ref.name for w in unclosed if w.status.attempt}
         self._read_each(self._read_job, holders)

@@ -214,7 +214,7 @@ class Controllers:
     def _workload_changed(
         self, key: Key, before: CachedWorkload | None, after: CachedWorkload | None
     ) -> None:
-        if before is None and after and after.packed and not self._follows(key):
+        if before is None and after and after.in_backlog and not self._follows(key):
             return
         old, new = before.read() if before else None, after.read() if after else None
         if self._history and old and old.uid != (new and new.uid):

@@ -42,10 +42,10 @@ class LeaderMetrics:
         backlog = [
             (alike[0].like, len(alike), min(each.queued_at for each in alike))
             for alike in caches.workloads.alike()
-            if alike[0].packed
+            if alike[0].in_backlog
         ]
         yield from gauges.job_gauges(
-            caches.workloads.outside_backlog(), self._queue_of, queue_names, names, now, backlog
+            caches.workloads.under_way(), self._queue_of, queue_names, names, now, backlog
         )
         backlogs = None
         if outbox.connected:

@@ -1,6 +1,6 @@
 """Tells the outside world what has been recorded: logs, spans, Events and notifications."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import structlog
 
@@ -48,7 +48,7 @@ class Telemetry:
             for span in trace.spans_ended_by(workload, new):
                 self._collector.send(span)
 
-    def take_over(self, workloads: Sequence[Workload]) -> None:
+    def take_over(self, workloads: Iterable[Workload]) -> None:
         """Exports the latest spans again, with the same ids: a killed leader had not sent them."""
         if self._collector.wanted:
             for span in trace.last_spans(workloads, _UNSENT_SECONDS):

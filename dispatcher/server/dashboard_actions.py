@@ -46,7 +46,7 @@ class ActionQuery(BaseModel, frozen=True):
     name: str = Field(pattern=r"^[a-z0-9][-.a-z0-9]{0,252}$")
     uid: str = Field(pattern=r"^[-a-z0-9]{1,63}$")
     """The Workload's."""
-    once: str = Field(pattern=r"^[-\w]{8,64}$")
+    once: str = Field(pattern=r"^[-_A-Za-z0-9]{8,64}$")
     """The same request again gets the first one's answer, and does nothing."""
 
 

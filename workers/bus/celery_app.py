@@ -59,6 +59,8 @@ class TaskBus(Bus):
 
     def _send_task(self, task: str, cluster: str, key: str, **options: Any) -> None:
         options |= {"queue": task_queue(cluster), "ignore_result": True, "retry": False}
+        # A list in Redis needs no declaration, and nothing shows the arguments as text.
+        options |= {"declare": [], "argsrepr": "", "kwargsrepr": ""}
         with self._explained():
             try:
                 self._celery.send_task(task, (cluster, key), **options)

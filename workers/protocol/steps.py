@@ -59,7 +59,7 @@ class Step:
     outcome: str = ""
     reason: str = ""
 
-    @property
+    @functools.cached_property
     def identity(self) -> str:
         when = "" if self.act in PARENTS else f"{self.start:.3f}"
         return f"{self.act}/{self.attempt}/{self.cluster}/{self.serial}/{when}"

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from operator import attrgetter
 
@@ -105,6 +105,6 @@ class Observations:
         self._granted.append(reservations.reservation_of(workload, queue.settings, {}))
 
 
-def _latest_runs(workloads: Sequence[Workload]) -> Iterator[Run]:
+def _latest_runs(workloads: Iterable[Workload]) -> Iterator[Run]:
     ends = ((w.status.result.finished_at, w.uid, w) for w in workloads if w.status.result)
     return filter(None, (run_of(each[2]) for each in heapq.nlargest(MOST_RUNS, ends)))

@@ -1,7 +1,7 @@
 """A Workload's trace, from its record alone."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from cluster_adapters.kube.objects import Obj, format_micro_time
@@ -45,7 +45,7 @@ def spans_ended_by(workload: Workload, new: WorkloadStatus) -> Iterator[Span]:
         yield root_span(workload, new)
 
 
-def last_spans(workloads: Sequence[Workload], seconds: float) -> Iterator[Span]:
+def last_spans(workloads: Iterable[Workload], seconds: float) -> Iterator[Span]:
     """The dispatcher's spans that ended at most this long before the latest recorded step."""
     records = [(w, recorded_steps(w)) for w in workloads if w.status.steps]
     ends = (step.end or step.start for _, steps in records for step in steps)
