@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from importlib.metadata import entry_points
 
-import structlog
-
 from cluster_adapters.kinds.base import JobKind
 from cluster_adapters.kinds.batch_job.kind import BatchJob
 from cluster_adapters.kinds.jobset import JobSet
@@ -23,8 +21,6 @@ from cluster_adapters.kube.objects import Obj
 
 ENTRY_POINTS = "roadstead.kinds"
 
-log = structlog.get_logger()
-
 
 def _added_by_packages() -> Iterator[JobKind]:
     for entry in entry_points(group=ENTRY_POINTS):
@@ -33,6 +29,10 @@ def _added_by_packages() -> Iterator[JobKind]:
             if not isinstance(kind, JobKind) or not kind.resource.namespaced:
                 raise TypeError("it is not a JobKind with a namespaced resource")
         except Exception as error:
+            # Every command loads this module, and few need the logger, which is slow to load.
+            import structlog
+
+            log = structlog.get_logger()
             log.warning("ignoring a kind that does not load", entry=entry.value, error=str(error))
         else:
             yield kind

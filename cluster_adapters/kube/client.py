@@ -6,10 +6,12 @@ The package's models are not used, because they drop the fields that they do not
 import builtins
 import contextlib
 import json
+import math
 import ssl
 import threading
 import time
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from typing import Any
 from urllib.parse import quote, urlencode
 
 import orjson
@@ -37,12 +39,15 @@ from cluster_adapters.kube.objects import Obj, key_of
 from cluster_adapters.kube.resources import Resource, api_root
 
 Params = Mapping[str, str | int]
+Headers = Sequence[tuple[str, str]]
 
 _PAGE_SIZE = 500
 _LEAST_RETRY_AFTER = 0.5
 _MAX_RETRY_AFTER = 60.0
 _MAX_EVENT_BYTES = 16 * 2**20
 _APPLY_PATCH = "application/apply-patch+yaml"
+_TABLE = "application/json;as=Table;g=meta.k8s.io;v=v1"
+_REMAINING = "remainingItemCount"
 _NETWORK_ERRORS = (urllib3.exceptions.HTTPError, OSError)
 
 
@@ -81,12 +86,31 @@ class KubeClient:
             params["fieldSelector"] = resource.field_selector
         while True:
             page = self.call("GET", resource.path(namespace), params=params)
-            type_fields = {"apiVersion": resource.api_version, "kind": resource.kind}
-            page["items"] = [type_fields | item for item in page.get("items") or []]
+            page["items"] = _items(resource, page)
             yield page
             params["continue"] = page["metadata"].get("continue", "")
             if not params["continue"]:
                 return
+
+    def count(self, resource: Resource, namespace: str = "") -> float:
+        """Infinite if the server says only that there are several."""
+        page = self.call("GET", resource.path(namespace), params={"limit": 1})
+        more = math.inf if page["metadata"].get("continue") else 0
+        return len(page.get("items") or []) + float(page["metadata"].get(_REMAINING, more))
+
+    def list_cached(self, resource: Resource, namespace: str = "") -> builtins.list[Obj]:
+        """From the server's cache, where a field selector need not decode every object."""
+        params = _from_cache(resource)
+        return _items(resource, self.call("GET", resource.path(namespace), params=params))
+
+    def table(
+        self, resource: Resource, namespace: str = ""
+    ) -> tuple[builtins.list[str], builtins.list[builtins.list[Any]]]:
+        """The names of the kind's columns and each object's cells, from the server's cache."""
+        params = _from_cache(resource) | {"includeObject": "None"}
+        table = self.call("GET", resource.path(namespace), params=params, accept=_TABLE)
+        names = [column["name"] for column in table["columnDefinitions"]]
+        return names, [row["cells"] for row in table.get("rows") or []]
 
     def create(self, resource: Resource, obj: Obj, params: Params | None = None) -> Obj:
         path = resource.path(obj.get("metadata", {}).get("namespace", ""))
@@ -173,8 +197,10 @@ class KubeClient:
         params: Params | None = None,
         content_type: str = "application/json",
         timeout: float | None = None,
+        accept: str = "",
     ) -> Obj:
-        answer = _decode(self._send(method, path, body, params, content_type, timeout).data)
+        media = [("Content-Type", content_type), *([("Accept", accept)] if accept else [])]
+        answer = _decode(self._send(method, path, body, params, media, timeout).data)
         if answer is None:
             raise UnreachableError(f"{self.config.server} does not answer as an API server")
         return answer
@@ -191,7 +217,7 @@ class KubeClient:
         path: str,
         body: Obj | None = None,
         params: Params | None = None,
-        content_type: str = "application/json",
+        media: Headers = (),
         timeout: float | None = None,
         stream: bool = False,
     ) -> urllib3.HTTPResponse:
@@ -206,7 +232,7 @@ class KubeClient:
         ) <= 0 or self._throttled_until < deadline:
             time.sleep(max(pause, 0))
             try:
-                return self._attempt(method, target, payload, content_type, timeout, stream)
+                return self._attempt(method, target, payload, media, timeout, stream)
             except ApiError as error:
                 if error.code != 429:
                     raise
@@ -217,7 +243,7 @@ class KubeClient:
         method: str,
         target: str,
         payload: bytes | None,
-        content_type: str,
+        media: Headers,
         timeout: float,
         stream: bool,
         first_token: bool = True,
@@ -226,9 +252,7 @@ class KubeClient:
         token = self._tokens.token()
         api = self._current_api()
         # Not a dict, since Impersonate-Group is repeated for each group.
-        headers = urllib3.HTTPHeaderDict(
-            [*self._headers_with(token), ("Content-Type", content_type)]
-        )
+        headers = urllib3.HTTPHeaderDict([*self._headers_with(token), *media])
         try:
             response: urllib3.HTTPResponse = api.request(
                 method,
@@ -251,7 +275,7 @@ class KubeClient:
             and first_token
             and (self._tokens.replace(token) or self._current_api() is not api)
         ):
-            return self._attempt(method, target, payload, content_type, timeout, stream, False)
+            return self._attempt(method, target, payload, media, timeout, stream, False)
         raise self._failure(response)
 
     def _headers_with(self, token: str) -> builtins.list[tuple[str, str]]:
@@ -324,6 +348,15 @@ class WatchStream:
 
     def interrupt(self) -> None:
         self._stream.interrupt()
+
+
+def _from_cache(resource: Resource) -> dict[str, str]:
+    return {"resourceVersion": "0", "fieldSelector": resource.field_selector}
+
+
+def _items(resource: Resource, page: Obj) -> list[Obj]:
+    type_fields = {"apiVersion": resource.api_version, "kind": resource.kind}
+    return [type_fields | item for item in page.get("items") or []]
 
 
 def _encode(body: Obj) -> bytes:

@@ -6,6 +6,7 @@ from cluster_adapters.duration import format_duration
 from cluster_adapters.kube.objects import Obj
 from dispatcher.api.base import ApiObject, Column
 from dispatcher.api.cluster import WorkerCluster
+from dispatcher.api.descriptions import WithDocstrings
 from dispatcher.api.queues import (
     Cohort,
     GlobalQueue,
@@ -79,7 +80,9 @@ def _unchecked(schema: Obj) -> Obj:
 
 
 def _root_schema(api_type: type[ApiObject]) -> Obj:
-    generated = api_type.model_json_schema(by_alias=True, mode="serialization")
+    generated = api_type.model_json_schema(
+        by_alias=True, mode="serialization", schema_generator=WithDocstrings
+    )
     known = generated.pop("$defs")
     status = generated["properties"].pop("status", None)
     schema = _structural(generated, known, defaults=True)

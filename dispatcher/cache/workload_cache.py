@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import orjson
-import structlog
 from pydantic import ValidationError
 
 from cluster_adapters.kube.objects import Key, Obj, is_deleting, key_of, labels_of, parse_time
@@ -18,8 +17,6 @@ from dispatcher.cache.packing import pack, unpack
 from dispatcher.core.history.trace import last_queued_at
 from dispatcher.core.scheduler.quota.requests import Rank
 from dispatcher.core.scheduler.reservations import rank_of
-
-log = structlog.get_logger()
 
 # The fields in which Workloads that are alike may differ.
 _OWN_SPEC = ("submittedAt", "submitOrder", "jobDigest", "companions", "companionFingerprints")
@@ -100,6 +97,9 @@ def _parsed(cached: CachedWorkload) -> Workload | None:
     try:
         return Workload.model_validate(unpack(cached.packed))
     except ValidationError:
+        import structlog
+
+        log = structlog.get_logger()
         log.warning("ignoring an unreadable Workload", namespace=cached.key[0], name=cached.key[1])
         return None
 

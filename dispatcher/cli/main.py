@@ -1,5 +1,7 @@
 """The entry point: global options, and turning failures into one message."""
 
+import atexit
+import gc
 import sys
 from typing import Annotated
 
@@ -25,6 +27,7 @@ from dispatcher.cli.commands import (
     usage,
 )
 from dispatcher.cli.options import TARGET
+from workers.runtime.footprint import prepare_command
 
 _GLOBAL_OPTIONS = ("--kubeconfig", "--context")
 
@@ -100,6 +103,9 @@ def hoisted(arguments: list[str]) -> list[str]:
 
 
 def main() -> None:
+    prepare_command()
+    # Otherwise the interpreter would end with a collection of everything that was imported.
+    atexit.register(gc.freeze)
     try:
         app(hoisted(sys.argv[1:]), prog_name="roadstead")
     except ExplainedError as error:

@@ -52,7 +52,8 @@ from dispatcher.client.submission.apply import Applied, apply
 from dispatcher.client.submission.manifests import Source, manifests_in
 from dispatcher.client.submission.submit import Submission, create, prepare
 from dispatcher.client.usage import read_usage
-from dispatcher.client.why import explain_job, explain_stored
+from dispatcher.client.why import explain_named
+from dispatcher.client.workload_list import WorkloadList
 from dispatcher.core.history.trace import trace_json
 
 
@@ -212,8 +213,9 @@ class Client:
     ) -> list[Workload]:
         """By namespace, and in the order of their submission."""
         namespace = "" if all_namespaces else self.home
-        wanted = Filter(selector, phase, queue, mine)
-        return [workload for workload, _ in matching_workloads(self.manager, namespace, wanted)]
+        listed = WorkloadList(self.manager.client, namespace, in_full=True)
+        found = matching_workloads(self.manager, listed, Filter(selector, phase, queue, mine))
+        return [workload for workload, _ in listed.read(found)]
 
     def workload(self, name: Target) -> Workload:
         return jobs.find_job(self.manager, *place_of(name, self.home)).require_workload()
@@ -224,10 +226,7 @@ class Client:
         return found.workload if isinstance(found, StoredWorkload) else found.require_workload()
 
     def why(self, name: Target) -> Explanation:
-        found = one_job(self.manager, *place_of(name, self.home))
-        if isinstance(found, StoredWorkload):
-            return explain_stored(found.workload)
-        return explain_job(self.manager, found)
+        return explain_named(self.manager, *place_of(name, self.home))
 
     def trace(self, name: Target) -> Obj:
         """The job's spans, as `roadstead trace -o json` prints them."""

@@ -66,12 +66,15 @@ def cost_since(manager: Manager, namespace: str, since: float) -> Cost:
 def cost_of(manager: Manager, workload: Workload) -> Cost:
     """The Workload has its own charges. The history adds the credit from jobs that have gone."""
     namespace = workload.metadata.namespace
-    cost = _from_workloads(manager, [workload], namespace, 0.0)
-    with contextlib.suppress(ExplainedError):
-        if cost.jobs:
+    cost, stored = _from_workloads(manager, [workload], "", 0.0), None
+    if cost.jobs:
+        with contextlib.suppress(ExplainedError):
             stored = _stored(manager, CostQuery(namespace=namespace, id=workload.uid))
-            # The history may be a moment behind.
-            cost = stored if stored.total.charged > cost.total.charged - 0.001 else cost
+        # The history may be a moment behind.
+        is_current = stored and stored.total.charged > cost.total.charged - 0.001
+        cost = (
+            stored if stored and is_current else _from_workloads(manager, [workload], namespace, 0)
+        )
     cost.since = workload.spec.submitted_at
     return cost
 

@@ -20,7 +20,6 @@ from dispatcher.api import errors
 from dispatcher.api.history import BadQueryError
 from dispatcher.client import addresses
 from dispatcher.client.manager import Manager
-from dispatcher.client.sealing import sealed
 from dispatcher.client.waiting import eventually
 
 if TYPE_CHECKING:
@@ -177,6 +176,9 @@ class DispatcherClient:
 
     def _headers(self, target: str) -> dict[str, str]:
         if self._key:
+            # Only now, since most commands that could need it do not, and it is slow to load.
+            from dispatcher.client.sealing import sealed
+
             return {"Authorization": sealed(self._authorization, self._key, target)}
         return {"Authorization": self._authorization} if self._authorization else {}
 

@@ -14,6 +14,7 @@ from dispatcher.api.workload import Workload, WorkloadStatus
 from dispatcher.cache.job_cache import is_addressed, workload_key
 from dispatcher.client.manager import Manager
 from dispatcher.client.waiting import eventually
+from dispatcher.client.workload_list import WorkloadList
 
 # A job that was submitted a moment ago is about to get its Workload.
 WORKLOAD_SECONDS = 3.0
@@ -93,15 +94,16 @@ def wait_for_history(manager: Manager, workload: Workload) -> str | None:
 
 def _refuse_workload_without_job(manager: Manager, namespace: str, name: str) -> None:
     with contextlib.suppress(ForbiddenError):
-        for workload in manager.read_all(Workload, namespace):
+        listed = WorkloadList(manager.client, namespace)
+        for workload, _ in listed.read([each for each in listed.summaries if each.job == name]):
             ref, status = workload.spec.job_ref, workload.status
-            if ref.name == name and kind_for(ref.api_version, ref.kind) is None:
+            if kind_for(ref.api_version, ref.kind) is None:
                 raise ExplainedError(
                     f"{name} is a {ref.kind} ({ref.api_version}), for which this command has no "
                     f"adapter. Install the kind's package here. Its Workload is {status.phase} "
                     f"({status.reason}): {status.message}"
                 )
-            if ref.name == name and (waiting := wait_for_history(manager, workload)):
+            if waiting := wait_for_history(manager, workload):
                 raise ExplainedError(f"{name} has been deleted, and has stopped. {waiting}")
 
 

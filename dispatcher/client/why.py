@@ -6,20 +6,31 @@ import time
 from cluster_adapters.kube.errors import ForbiddenError
 from cluster_adapters.kube.objects import key_of
 from dispatcher.api.explanation import Explanation
-from dispatcher.api.history import ID_LENGTH
+from dispatcher.api.history import ID_LENGTH, StoredWorkload
 from dispatcher.api.queues import LocalQueue
 from dispatcher.api.workload import Phase, Workload
+from dispatcher.client.control.listing import one_job
 from dispatcher.client.jobs import NamedJob, wait_for_history
 from dispatcher.client.manager import Manager
+from dispatcher.client.queues import read_line
 from dispatcher.client.snapshot import Snapshot
+from dispatcher.client.workload_list import UNDER_WAY, WorkloadList
 from dispatcher.core.clusters.health import cluster_views
+from dispatcher.core.explain.positions import Waiting
 from dispatcher.core.explain.remedies import remedy_for
 from dispatcher.core.explain.why import explain
 from dispatcher.core.explain.why_queued import Surroundings, queue_standing, way_ahead
 from dispatcher.core.scheduler.shortfall import WAITING_FOR_QUOTA
 
 
-def explain_job(manager: Manager, found: NamedJob) -> Explanation:
+def explain_named(manager: Manager, namespace: str, name: str) -> Explanation:
+    found = one_job(manager, namespace, name)
+    if isinstance(found, StoredWorkload):
+        return explain_stored(found.workload)
+    return _explain_job(manager, found)
+
+
+def _explain_job(manager: Manager, found: NamedJob) -> Explanation:
     now, outage, workload = time.time(), None, found.workload
     with contextlib.suppress(ForbiddenError):
         outage = manager.service_problem()
@@ -31,7 +42,11 @@ def explain_job(manager: Manager, found: NamedJob) -> Explanation:
     if waiting := wait_for_history(manager, workload):
         explanation.message = f"{explanation.message} {waiting}"
     if workload.status.phase is Phase.PENDING:
-        workloads, sees_all = manager.read_widest(Workload, namespace)
+        listed, sees_all = WorkloadList(manager.client, namespace).widest(), False
+        workloads, unread = list[Workload](), list[Waiting]()
+        with contextlib.suppress(ForbiddenError):
+            workloads, unread = read_line(listed, [workload], UNDER_WAY)
+            sees_all = not listed.namespace
         local_queues, sees_all_queues = manager.read_widest(LocalQueue, namespace)
         around = Surroundings(
             snapshot.queue_context(namespace, workload.spec.queue_name),
@@ -39,6 +54,7 @@ def explain_job(manager: Manager, found: NamedJob) -> Explanation:
             sees_all and sees_all_queues,
             {local_queue.key: local_queue for local_queue in local_queues},
             snapshot.config.queues,
+            unread,
         )
         explanation.queue = queue_standing(workload, around, now)
         if explanation.code == WAITING_FOR_QUOTA:

@@ -29,8 +29,7 @@ from dispatcher.core.scheduler.unread import queues_to_pause
 from dispatcher.core.scheduler.verdicts import preemptor_of, with_verdict
 from dispatcher.core.state.alternatives import is_sold_out
 from dispatcher.core.state.decision_input import DecisionInput
-from dispatcher.core.state.phases import STARTED
-from dispatcher.core.workload.lifecycle import waits_in_queue
+from dispatcher.core.state.phases import STARTED, waits_in_queue
 
 Queued = Sequence[tuple[Key, QuotaRequest]]
 

@@ -13,7 +13,7 @@ from dispatcher.controllers.groups import Groups
 from dispatcher.core.jobs import intake
 from dispatcher.core.scheduler.quota.requests import QuotaRequest
 from dispatcher.core.scheduler.reservations import request_like
-from dispatcher.core.workload.lifecycle import waits_in_queue
+from dispatcher.core.state.phases import waits_in_queue
 
 
 class Settled(NamedTuple):

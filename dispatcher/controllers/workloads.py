@@ -36,9 +36,9 @@ from dispatcher.core.jobs import intake, override_checks, pod_security, rechargi
 from dispatcher.core.jobs.groups import INCOMPLETE
 from dispatcher.core.scheduler.updates import UPDATE_REFUSED
 from dispatcher.core.state.decision_input import DecisionInput
-from dispatcher.core.state.phases import STARTED
+from dispatcher.core.state.phases import STARTED, waits_in_queue
 from dispatcher.core.workload import orders
-from dispatcher.core.workload.lifecycle import decide, waits_in_queue
+from dispatcher.core.workload.lifecycle import decide
 from dispatcher.core.workload.mirror import UnusableStatusError, reflect, with_bare_result
 from workers.protocol.messages import Order
 

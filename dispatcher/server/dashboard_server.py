@@ -5,7 +5,7 @@ import html
 import tempfile
 import threading
 import webbrowser
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -14,25 +14,23 @@ from cluster_adapters.errors import ExplainedError
 from cluster_adapters.kube.client import KubeClient
 from dispatcher.client.access import has_own_right
 from dispatcher.client.dispatcher_client import connect
-from dispatcher.client.manager import Manager
 from dispatcher.server.app import bare_app
 from dispatcher.server.auth import REVIEW_RIGHTS, Authorizer
 from dispatcher.server.dashboard.service import Dashboard
 from dispatcher.server.dashboard_actions import action_routes, as_viewer
 from dispatcher.server.dashboard_routes import dashboard_routes
+from dispatcher.server.listening import http_server, own_host
 from dispatcher.server.relay import relay_routes, relayed_figures
 from dispatcher.server.viewers import Viewers, link_token
-from dispatcher.server.web_server import http_server, own_host
 from workers.runtime.process import http_url, listen
 
 DEFAULT_PORT = 8090
-_MANAGER_TIMEOUT = 10.0
 
 
 class DashboardServer:
-    def __init__(self, manager: Manager, namespaces: Sequence[str]) -> None:
-        settings = manager.settings
-        client = KubeClient(manager.client.config, timeout=_MANAGER_TIMEOUT, agent="roadstead-web")
+    def __init__(self, dashboard: Dashboard) -> None:
+        reader, namespaces = dashboard.manager, dashboard.namespaces
+        client, settings = reader.client, reader.settings
         self._listener = listen(settings, DEFAULT_PORT)
         token = link_token(self._listener, settings.public_url)
         self.private = token is not None
@@ -43,19 +41,15 @@ class DashboardServer:
         fragment = f"/#/?token={token}" if token else ""
         self.url = http_url(host, self._listener.getsockname()[1]) + fragment
         published = urlsplit(settings.public_url or self.url).hostname or host
-        reader = Manager(client, settings)
-        self._dashboard = Dashboard(reader, namespaces)
         app = bare_app([host, published, *settings.http_names])
         viewers = Viewers(Authorizer(client), token)
         figures = partial(relayed_figures, partial(connect, reader), namespaces)
-        app.include_router(dashboard_routes(self._dashboard, viewers, figures))
+        app.include_router(dashboard_routes(dashboard, viewers, figures))
         app.include_router(action_routes(partial(as_viewer, reader), viewers, namespaces))
         app.include_router(relay_routes(partial(connect, reader), viewers, namespaces))
         self._server = http_server(app)
 
     def run(self, *, browse: bool) -> None:
-        # Whoever starts this is about to look.
-        self._dashboard.visit()
         opened = _in_browser(self.url) if browse else contextlib.nullcontext()
         # On the main thread it would take Ctrl-C itself, and wait for every open answer to end.
         server = threading.Thread(target=self._server.run, args=([self._listener],), daemon=True)

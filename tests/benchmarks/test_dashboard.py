@@ -1,27 +1,26 @@
-"""Page loads in Chromium with 10,000 Workloads on a real API server."""
+"""The dashboard in Chromium, and `get` and `why`, with 10,000 jobs on a real API server."""
 
 import json
 import os
 import statistics
-from concurrent.futures import ThreadPoolExecutor
+import subprocess
+import sys
+import time
 
 import pytest
 
-from cluster_adapters.kube.resources import CRDS, NAMESPACES
-from cluster_adapters.sandbox.fleet import Sandbox
-from dispatcher.admin.install import install
-from dispatcher.api.cluster import WorkerCluster
-from dispatcher.api.queues import GlobalQueue, LocalQueue, ResourceFlavor
-from dispatcher.api.workload import Workload
-from dispatcher.client.manager import Manager
 from tests.benchmarks.meters import cpu_seconds, mebibytes
+from tests.benchmarks.overhead import copies, stage
+from tests.benchmarks.overhead.fleet import PATIENCE, Fleet
+from tests.benchmarks.overhead.stage import NAMESPACE
 from tests.support.browser import chromium
-from tests.support.dashboard import own_dashboard
-from tests.support.integration.hosting import hosted
-from tests.support.integration.team import Team, until
+from tests.support.dashboard import own_dashboard, shown
+from tests.support.integration.team import CLUSTERS, until
 
-COPIES = {"done": 5000, "running": 1000, "waiting": 4000}
-LOADS = 5
+pytestmark = pytest.mark.timeout(900)
+
+JOBS, RUNS = 10_000, 3
+RUNNING, WAITING = copies.name_of(JOBS - 5), copies.name_of(JOBS - 1)
 WATCHED_SECONDS = 10
 STOPWATCH = """
 window.shownAt = new Promise(function look(done) {
@@ -29,51 +28,39 @@ window.shownAt = new Promise(function look(done) {
   else requestAnimationFrame(() => look(done));
 });
 """
-KINDS = (WorkerCluster, ResourceFlavor, GlobalQueue, LocalQueue, Workload)
+PAGES = {
+    "": "5,000",
+    "jobs": "of 10,000",
+    "jobs?q=job-0004&page=20": "of 1,000",
+    f"jobs/{NAMESPACE}/{WAITING}": "and 995 more",
+    "queues": "16 of 16",
+    "clusters": "median",
+}
+COMMANDS = {
+    "get workloads": "of 10,000 rows",
+    f"get workloads {WAITING}": "global",
+    f"why {WAITING}": "and 995 more",
+    f"why {RUNNING}": "is Running",
+    "get queues": "a100",
+}
 
 
-def real_records(team):
-    """Everything that the dashboard reads, once three jobs have got as far as their names say."""
-    team.queue(gpus=16)
-    for name, seconds, status in (
-        ("done", 0.2, {"phase": "Succeeded"}),
-        ("running", "forever", {"phase": "Running"}),
-        ("waiting", 0.2, {"reason": "WaitingForQuota"}),
-    ):
-        team.submit(team.job(name, run_seconds=seconds))
-        team.wait(name, **status)
-    team.wait_quota(16)
-    return {kind: team.client.list(kind.resource, team.namespace) for kind in KINDS}
-
-
-def fill(manager, namespace, records):
-    """Without the status subresource, one write stores a whole record."""
-    client = manager.client
-    install(manager)
-    client.create(NAMESPACES, {"metadata": {"name": namespace}})
-    for kind in KINDS:
-        crd = client.get(CRDS, "", kind.resource.full_name)
-        crd["spec"]["versions"][0].pop("subresources", None)
-        client.replace(CRDS, crd)
-
-    def store(kind, obj, name, **options):
-        metadata = {"name": name, "namespace": obj["metadata"].get("namespace", "")}
-        return client.create(kind.resource, obj | {"metadata": metadata}, options)
-
-    def store_copy(obj, number):
-        job = obj["spec"]["jobRef"] | {"name": f"{obj['spec']['jobRef']['name']}-{number}"}
-        spec = obj["spec"] | {"jobRef": job, "submitOrder": number}
-        store(Workload, obj | {"spec": spec}, job["name"])
-
-    workloads = records.pop(Workload)
-    until(lambda: "status" in store(Workload, workloads[0], "x", dryRun="All"), "the new CRD")
-    for kind, objects in records.items():
-        for obj in objects:
-            store(kind, obj, obj["metadata"]["name"])
-    with ThreadPoolExecutor(4) as pool:
-        for obj in workloads:
-            copies = COPIES[obj["spec"]["jobRef"]["name"]]
-            list(pool.map(store_copy, [obj] * copies, range(copies)))
+@pytest.fixture(scope="module")
+def kubeconfig():
+    """Of ten real jobs, five have finished, one runs and four wait. The rest are their copies."""
+    with stage.bare_sandbox() as sandbox:
+        fleet, jobs = Fleet(sandbox), []
+        fleet.set_up(quota=16)
+        for number in range(6):
+            jobs.append(fleet.submit(copies.name_of(number), pods=2, gpus=8))
+            finish = fleet.keep_running(jobs[-1])
+            if number < 5:
+                finish()
+                until(lambda: fleet.workload(jobs[-1]).closed, "its end", PATIENCE)
+        fleet.fill(jobs + [fleet.keep_waiting(number, number) for number in range(6, 10)], JOBS)
+        for name in ("worker", "stand-ins", *(f"{each}-apiserver" for each in CLUSTERS)):
+            sandbox.processes.kill(name)
+        yield sandbox.manager.kubeconfig
 
 
 def load(browser, url, text):
@@ -94,35 +81,53 @@ def share_of_a_core(browser, url, process):
         return (cpu_seconds(process.pid) - before) / WATCHED_SECONDS
 
 
-@pytest.mark.timeout(900)
-def test_a_page_loads_within_a_second_with_10000_jobs(tmp_path):
-    with hosted(tmp_path / "fleet", {}) as deployment:
-        team = Team(deployment)
-        records = real_records(team)
-    pages = {
-        "": "5,000",
-        "jobs": "of 10,000",
-        "jobs?q=done-4&page=20": "of 1,111",
-        f"jobs/{team.namespace}/waiting-3999": "and 995 more",
-        "queues": "16 of 16",
-        "clusters": "median",
-    }
-    # A manager of its own, where no dispatcher deletes Workloads that have no job.
-    bare = Sandbox(tmp_path / "bare", (), controllers=False, simulators=False)
-    with bare, chromium() as browser:
-        fill(Manager(bare.manager.client, team.manager.settings), team.namespace, records)
-        with own_dashboard(bare.manager.kubeconfig) as (url, token, process):
-            before = mebibytes(process.pid)
-            cold = load(browser, f"{url}/#/jobs?token={token}", pages["jobs"])
-            print(f"\n{cold:6.2f} s  the first load, which reads every Workload")
-            medians = []
-            for path, text in pages.items():
-                link = f"{url}/#/{path}{'&' if '?' in path else '?'}token={token}"
-                times = [load(browser, link, text) for _ in range(LOADS)]
-                medians.append(statistics.median(times))
-                print(f"{medians[-1]:6.2f} s  #/{path} (slowest {max(times):.2f} s)")
-            print(f"{mebibytes(process.pid) - before:6.0f} MiB more memory than at its start")
-            share = share_of_a_core(browser, f"{url}/#/?token={token}", process)
-            print(f"{share:6.1%} of a core for an open overview")
-            print(f"{os.getloadavg()[0]:6.1f} was the machine's load")
+def median_of(times, what):
+    print(f"{statistics.median(times):6.2f} s  {what} (slowest {max(times):.2f} s)")
+    return statistics.median(times)
+
+
+def first_page(browser, kubeconfig):
+    """The seconds from the command's start to its link, and to the page."""
+    with browser.new_context() as context:
+        page = context.new_page()
+        page.add_init_script(STOPWATCH % json.dumps(PAGES[""]))
+        began = time.monotonic()
+        with own_dashboard(kubeconfig) as (url, token, _):
+            linked = time.monotonic()
+            page.goto(f"{url}/#/?token={token}", wait_until="commit")
+            page.evaluate("window.shownAt")
+            return linked - began, time.monotonic() - began
+
+
+def test_the_first_page_shows_within_two_seconds_of_the_start(kubeconfig):
+    with chromium() as browser:
+        links, pages = zip(*(first_page(browser, kubeconfig) for _ in range(RUNS)), strict=True)
+    median_of(links, "from the command's start to its link")
+    assert median_of(pages, "from the command's start to the overview") < 2
+
+
+def test_a_later_page_loads_within_a_second(kubeconfig):
+    with chromium() as browser, own_dashboard(kubeconfig) as (url, token, process):
+        before, began = mebibytes(process.pid), time.monotonic()
+        shown(url, "history", token=token)
+        print(f"{time.monotonic() - began:6.2f} s  until every Workload has been read")
+        medians = []
+        for path, text in PAGES.items():
+            link = f"{url}/#/{path}{'&' if '?' in path else '?'}token={token}"
+            medians.append(median_of([load(browser, link, text) for _ in range(RUNS)], f"#/{path}"))
+        print(f"{mebibytes(process.pid) - before:6.0f} MiB more memory than at its start")
+        share = share_of_a_core(browser, f"{url}/#/?token={token}", process)
+        print(f"{share:6.1%} of a core for an open overview")
+    assert max(medians) < 1
+
+
+def test_get_and_why_answer_within_a_second(kubeconfig):
+    def run(command):
+        argv, began = [sys.executable, "-m", "dispatcher", *command.split()], time.monotonic()
+        env = os.environ | {"KUBECONFIG": str(kubeconfig)}
+        done = subprocess.run(argv, env=env, capture_output=True, text=True, check=True)
+        assert COMMANDS[command] in done.stdout + done.stderr
+        return time.monotonic() - began
+
+    medians = [median_of([run(each) for _ in range(RUNS)], each) for each in COMMANDS]
     assert max(medians) < 1

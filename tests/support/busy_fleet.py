@@ -15,8 +15,8 @@ from dispatcher.server.dashboard.rows import row_of
 from dispatcher.server.dashboard.service import Dashboard
 from dispatcher.server.dashboard.viewer_snapshot import ViewerSnapshot
 from dispatcher.server.dashboard_routes import dashboard_routes
+from dispatcher.server.listening import http_server
 from dispatcher.server.viewers import Viewer
-from dispatcher.server.web_server import http_server
 from tests.support.integration.team import OUT_OF_STOCK, PROVISIONED
 from tests.support.unit.rig import NAMESPACE, Rig
 from workers.protocol.messages import Health

@@ -26,7 +26,11 @@ GC_KEY = "sweep"
 
 class Message(BaseModel):
     model_config = ConfigDict(
-        frozen=True, hide_input_in_errors=True, validate_by_name=True, serialize_by_alias=True
+        frozen=True,
+        hide_input_in_errors=True,
+        validate_by_name=True,
+        serialize_by_alias=True,
+        defer_build=True,
     )
 
     version: Literal[1] = 1
@@ -353,7 +357,10 @@ class AgentConfig(Message):
 Instruction = Order | GarbageCollection
 Upstream = Report | Orphans | Probe
 
+_WHEN_USED = ConfigDict(defer_build=True)
 INSTRUCTION: TypeAdapter[Instruction] = TypeAdapter(
-    Annotated[Instruction, Field(discriminator="type")]
+    Annotated[Instruction, Field(discriminator="type")], config=_WHEN_USED
 )
-UPSTREAM: TypeAdapter[Upstream] = TypeAdapter(Annotated[Upstream, Field(discriminator="type")])
+UPSTREAM: TypeAdapter[Upstream] = TypeAdapter(
+    Annotated[Upstream, Field(discriminator="type")], config=_WHEN_USED
+)

@@ -1,28 +1,33 @@
-"""Keeps a service's process small. It must run before the service's modules are imported."""
+"""Keeps a process small and quick to start. It must run before the other modules are imported."""
 
 import gc
-import importlib.util
-import linecache
+import importlib
 import platform
 import sys
+from importlib.machinery import PathFinder
+from importlib.util import module_from_spec
 
 _LIBRARIES = ("structlog", "redis", "celery.bootsteps", "celery.utils.threads")
 # Those libraries load these if they are installed, for features that no service uses.
 _OPTIONAL = ("cryptography", "greenlet", "opentelemetry", "rich")
-# Their `__init__` loads clients for OAuth and WebSockets, which the modules in use do not need.
-_BARE_PACKAGES = ("kubernetes", "kubernetes.config")
 _M_ARENA_MAX = -8
 
 
-def prepare_process() -> None:
+def prepare_command() -> None:
+    # Their `__init__` loads clients for OAuth and WebSockets, which the modules in use do not need.
+    _leave_bare("kubernetes")
+    _leave_bare("kubernetes.config")
+    # By default a long list of objects starts a full collection every few thousand of them.
+    gc.set_threshold(20_000, 10, 20)
+
+
+def prepare_service() -> None:
     if platform.libc_ver()[0] == "glibc":
         import ctypes
 
         # Threads would get up to eight heaps a core, though the GIL lets one allocate at a time.
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
-    for name in _BARE_PACKAGES:
-        if name not in sys.modules and (spec := importlib.util.find_spec(name)):
-            sys.modules[name] = importlib.util.module_from_spec(spec)
+    _leave_bare("redis.asyncio")
     hidden = [name for name in _OPTIONAL if name not in sys.modules]
     sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
     try:
@@ -33,10 +38,16 @@ def prepare_process() -> None:
             del sys.modules[name]
 
 
-def collect_garbage_seldom() -> None:
-    """By default a long list of objects starts a full collection every few thousand of them."""
-    # Pydantic has read the source of every model, for the fields' descriptions.
-    linecache.clearcache()
+def freeze_imports() -> None:
+    """No later collection need walk what they have built."""
     gc.collect()
     gc.freeze()
-    gc.set_threshold(20_000, 10, 20)
+
+
+def _leave_bare(package: str) -> None:
+    """Its modules can still be imported, but its `__init__` is never run."""
+    parent = package.rpartition(".")[0]
+    outer = PathFinder.find_spec(parent) if parent else None
+    spec = PathFinder.find_spec(package, outer.submodule_search_locations if outer else None)
+    if spec and package not in sys.modules:
+        sys.modules[package] = module_from_spec(spec)

@@ -95,6 +95,14 @@ class Workload(ApiObject):
         Column(name="Ready", json_path=".status.serving.readyReplicas", type="integer"),
         Column(name="Address", json_path=".status.serving.address"),
         Column(name="Priority", json_path=".spec.priority", type="integer", priority=1),
+        # With these, the columns are enough to sort, filter and page a long list.
+        Column(name="Kind", json_path=".spec.jobRef.kind", priority=1),
+        Column(name="Group", json_path=r".metadata.labels.roadstead\.io/group", priority=1),
+        Column(name="User", json_path=".spec.submittedBy", priority=1),
+        Column(name="Submitted", json_path=".spec.submittedAt", priority=1),
+        Column(name="Order", json_path=".spec.submitOrder", type="integer", priority=1),
+        Column(name="Namespace", json_path=".metadata.namespace", priority=1),
+        Column(name="UID", json_path=".metadata.uid", priority=1),
         Column(name="Message", json_path=".status.message", priority=1),
     ]
 

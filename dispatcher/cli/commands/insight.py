@@ -15,8 +15,10 @@ def why(name: JobName, namespace: Namespace = None, output: Output = Format.TABL
     """Say what a job waits for, and what to do about it."""
     from dispatcher.cli.render.output import print_json
     from dispatcher.cli.render.why import print_explanation
+    from dispatcher.client.why import explain_named
 
-    explanation = TARGET.client(namespace).why(name)
+    manager = TARGET.connect()
+    explanation = explain_named(manager, namespace or manager.client.config.namespace, name)
     if output is Format.JSON:
         print_json(explanation.to_json())
     else:

@@ -125,21 +125,40 @@ def get(
         str | None, typer.Option(metavar="NAME", help="Only in this LocalQueue.")
     ] = None,
     mine: Annotated[bool, typer.Option("--mine", help="Only jobs that you submitted.")] = False,
+    limit: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N",
+            min=0,
+            help="Rows on a page, or 0 for all. Default: all, but 50 in a table of over 500 jobs.",
+        ),
+    ] = None,
+    page: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="The first page has the newest jobs.")
+    ] = None,
     output: Output = Format.TABLE,
 ) -> None:
     """Show workloads, queues or clusters."""
-    from dispatcher.cli.render import listings, workloads
     from dispatcher.client.control.listing import Filter
 
     wanted = Filter(selector, phase or (), queue, mine)
     if wanted.narrows and what is not Listing.WORKLOADS:
         raise typer.BadParameter("-l, --phase, --queue and --mine go with `get workloads`")
-    client = TARGET.client(namespace)
+    if (page or limit is not None) and (name or what is not Listing.WORKLOADS):
+        raise typer.BadParameter("--limit and --page go with `get workloads`, without a name")
+    manager = TARGET.connect()
+    if what is Listing.WORKLOADS:
+        from dispatcher.cli.render.workloads import print_workload, print_workloads
+
+        home = namespace or manager.client.config.namespace
+        if name:
+            print_workload(manager, home, name, output, wanted)
+        else:
+            print_workloads(manager, "" if all_namespaces else home, wanted, output, limit, page)
+        return
+    from dispatcher.cli.render.listings import print_clusters, print_queues
+
     if what is Listing.CLUSTERS:
-        listings.print_clusters(client.manager, name, output)
-    elif what is Listing.QUEUES:
-        listings.print_queues(client.manager, name, namespace or "", output)
-    elif name:
-        workloads.print_workload(client, name, output, wanted)
+        print_clusters(manager, name, output)
     else:
-        workloads.print_workloads(client, wanted, output, all_namespaces=all_namespaces)
+        print_queues(manager, name, namespace or "", output)

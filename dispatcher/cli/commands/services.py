@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dispatcher.cli.options import TARGET
-from workers.runtime.footprint import collect_garbage_seldom, prepare_process
+from workers.runtime.footprint import freeze_imports, prepare_service
 
 if TYPE_CHECKING:
     from dispatcher.client.manager import Manager
@@ -21,7 +21,7 @@ def dispatcher() -> None:
 
     Settings come from ROADSTEAD_* variables, above all ROADSTEAD_REDIS_URL.
     """
-    prepare_process()
+    prepare_service()
     from dispatcher.bus.leader_bus import LeaderBus
     from dispatcher.service import Dispatcher, check_bus
 
@@ -52,7 +52,7 @@ def worker(
     """
     if agent is not None and cluster:
         raise typer.BadParameter("give either --agent or --cluster")
-    prepare_process()
+    prepare_service()
     if agent is not None:
         _run_agent(agent)
         return
@@ -94,8 +94,8 @@ def dashboard(
     ] = False,
 ) -> None:
     """Serve the dashboard, with nothing but your kubeconfig."""
-    from dispatcher.cli.render.output import say
-    from dispatcher.server.dashboard_server import DashboardServer
+    from cluster_adapters.kube.client import KubeClient
+    from dispatcher.server.dashboard.service import Dashboard
     from workers.runtime.process import configure_logging
 
     manager = TARGET.connect()
@@ -105,7 +105,14 @@ def dashboard(
         update={name: value for name, value in chosen.items() if value is not None}
     )
     configure_logging(manager.settings)
-    server = DashboardServer(manager, namespace or ())
+    manager.client = KubeClient(manager.client.config, timeout=10.0, agent="roadstead-web")
+    pages = Dashboard(manager, namespace or ())
+    # Whoever starts this is about to look, so the manager is read while the server is loaded.
+    pages.start()
+    from dispatcher.cli.render.output import say
+    from dispatcher.server.dashboard_server import DashboardServer
+
+    server = DashboardServer(pages)
     who = "Keep the link to yourself" if server.private else "Visitors need a Kubernetes token"
     say(f"The dashboard is at {server.url}\n{who}. Stop it with Ctrl-C.")
     server.run(browse=server.private and not no_browser and _has_browser())
@@ -125,7 +132,7 @@ def _run_agent(name: str) -> None:
 
     if not name:
         raise typer.BadParameter("give --agent the cluster's name")
-    collect_garbage_seldom()
+    freeze_imports()
     settings = load_settings()
     configure_logging(settings)
     run_agent(name, find_kubeconfig(TARGET.kubeconfig, TARGET.context), settings)
@@ -134,7 +141,7 @@ def _run_agent(name: str) -> None:
 def _connect(agent: str) -> "Manager":
     from workers.runtime.process import configure_logging, retry_at_startup
 
-    collect_garbage_seldom()
+    freeze_imports()
     manager = TARGET.connect(agent)
     configure_logging(manager.settings)
     retry_at_startup(manager.require_installed)

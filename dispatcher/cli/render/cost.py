@@ -1,17 +1,21 @@
 """`roadstead cost`, and the line about cost in `get workloads NAME`."""
 
+from typing import TYPE_CHECKING
+
 from dispatcher.api.time_range import utc
 from dispatcher.cli.options import Format
 from dispatcher.cli.render.output import print_json, print_table, say, warn
 from dispatcher.cli.render.usage import in_money
-from dispatcher.client import Client
 from dispatcher.core.history.cost.bill import Total
+
+if TYPE_CHECKING:
+    from dispatcher.client import Client
 
 _MOST_JOBS = 10
 _HEADERS = ("IDLE NODE-MIN", "CHARGED", "REUSED", "MONEY")
 
 
-def print_cost(client: Client, name: str | None, seconds: float, output: Format) -> None:
+def print_cost(client: "Client", name: str | None, seconds: float, output: Format) -> None:
     cost = client.cost(name, seconds=seconds)
     if cost.without_history:
         warn(f"Jobs that have been deleted are not counted. {cost.without_history}")

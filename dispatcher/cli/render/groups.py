@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from cluster_adapters.kube.errors import ForbiddenError
@@ -12,11 +12,11 @@ from dispatcher.api.workload import Phase, Workload
 from dispatcher.cache.job_cache import workload_key
 from dispatcher.cli.options import Format
 from dispatcher.cli.render.output import age, note, print_json, print_table, say, state
-from dispatcher.client.control.job import Job, job_of
-from dispatcher.client.groups.following import progress
+from dispatcher.client.control.job import Job, job_of, progress
 from dispatcher.client.jobs import NamedJob
 from dispatcher.client.manager import Manager
 from dispatcher.client.selection import Found, last_runs, list_jobs
+from dispatcher.client.workload_list import Summary
 from dispatcher.core.jobs.groups import State, member_of
 
 # A group shows the first of these that any member has.
@@ -46,6 +46,21 @@ def group_rows(manager: Manager, namespace: str, workloads: Sequence[Workload]) 
         }
         rows |= {workload_key(job): row for _, job in found}
     return rows
+
+
+def counted_row(members: Sequence[Summary]) -> Obj:
+    """Among many Workloads, no group's jobs are read. So this counts reruns, and no deleted job."""
+    counts = Counter(each.phase for each in members)
+    phases = [phase for phase in _PHASES if counts[phase]]
+    told = ", ".join(f"{counts[phase]:,} {phase.lower()}" for phase in phases)
+    return {
+        "NAMESPACE": members[0].namespace,
+        "NAME": members[0].group,
+        "QUEUE": ",".join(sorted({each.queue for each in members})),
+        "PHASE": state(phases[0]),
+        "AGE": age(time.time() - members[0].submitted),
+        "MESSAGE": f"{len(members):,} on the manager: {told}.",
+    }
 
 
 def print_members(jobs: Sequence[Job], output: Format, *, whole: bool) -> None:

@@ -13,7 +13,6 @@ from dispatcher.admin import clusters, labels
 from dispatcher.api.cluster import AksCluster, WorkerCluster
 from dispatcher.api.queues import Cohort, GlobalQueue, LocalQueue, ResourceUsage
 from dispatcher.api.time_range import utc
-from dispatcher.api.workload import Workload
 from dispatcher.cli.options import Format
 from dispatcher.cli.render.budgets import print_budgets
 from dispatcher.cli.render.output import (
@@ -30,6 +29,7 @@ from dispatcher.cli.render.output import (
 from dispatcher.cli.render.recent_usage import print_recent_usage, usage_as_json
 from dispatcher.client.manager import Manager
 from dispatcher.client.queues import free_quota
+from dispatcher.client.workload_list import UNDER_WAY, WorkloadList
 from dispatcher.core.clusters.health import HealthState
 from dispatcher.core.clusters.provider_fit import misfit
 from dispatcher.core.jobs.selectors import unmet
@@ -94,7 +94,8 @@ def print_clusters(manager: Manager, name: str | None, output: Format, selector:
         advice = "No clusters. `roadstead cluster add --help` shows how to register one."
         note("No cluster's labels match." if registered else advice)
         return
-    jobs = Counter(host for w in manager.read_all(Workload) for host in hosts(w.status))
+    under_way = WorkloadList(manager.client).at_least(UNDER_WAY)
+    jobs = Counter(host for each in under_way for host in hosts(each.status))
     fleet = [WorkerCluster.model_validate(obj) for obj in objects]
     hidden = [] if any(cluster.spec.aks for cluster in fleet) else ["REGION"]
     hidden += [] if any(cluster.spec.agent for cluster in fleet) else ["WORKER"]

@@ -23,9 +23,9 @@ from dispatcher.cli.render.logs import frames_for
 from dispatcher.cli.render.output import aside, err, note, plain, print_error, state, table, warn
 from dispatcher.cli.render.workloads import LANE_HEADERS, lane_row
 from dispatcher.client import Client
+from dispatcher.client.control.job import progress
 from dispatcher.client.control.watch import Watch
 from dispatcher.client.groups.following import Group as JobGroup
-from dispatcher.client.groups.following import progress
 from dispatcher.client.run.ending import NO_EXIT_CODE, STOPPED, Ending
 from dispatcher.client.run.following import Run
 from dispatcher.client.run.launch import Plan

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -18,6 +19,8 @@ from dispatcher.client.jobs import NamedJob
 from dispatcher.core.jobs.groups import index_of
 from dispatcher.core.jobs.intake import Defaults, queue_names, spec_for
 from dispatcher.core.workload.eviction import CANCELLED
+
+_ORDER = ("succeeded", "failed", "cancelled", "running", "admitted", "racing", "evicting", "held")
 
 
 @dataclass(frozen=True, repr=False)
@@ -172,6 +175,15 @@ def ending_of(job: Job) -> str:
         advice = f"See `roadstead why {job.name} -n {job.namespace}`"
         parts = [f"{job.name} {why}", job.message, advice]
     return " ".join(f"{part.rstrip('.')}." for part in parts if part)
+
+
+def progress(jobs: Sequence[Job], size: int = 0) -> str:
+    """Members that `size` counts and `jobs` lacks have been deleted."""
+    counts = Counter(job.result for job in jobs)
+    counts["deleted"] = deleted = max(size - len(jobs), 0)
+    parts = [f"{counts[word]} {word}" for word in (*_ORDER, "pending", "deleted") if counts[word]]
+    over = deleted + sum(job.over for job in jobs)
+    return f"{over} of {counts.total()} over: {', '.join(parts)}."
 
 
 def _stored(stored: StoredWorkload) -> Job:

@@ -3,10 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from cluster_adapters.kube.objects import Obj, key_of
 from dispatcher.api.errors import InvalidInputError, NotFoundError
 from dispatcher.api.history import BadQueryError, StoredWorkload
-from dispatcher.api.workload import Phase, Workload
+from dispatcher.api.workload import Phase
 from dispatcher.cache.job_cache import workload_key
 from dispatcher.client.access import own_name
 from dispatcher.client.control.job import Job, job_of
@@ -15,6 +14,7 @@ from dispatcher.client.history import live_or_stored
 from dispatcher.client.jobs import NamedJob
 from dispatcher.client.manager import Manager
 from dispatcher.client.selection import check_selector, list_jobs, select, with_workloads
+from dispatcher.client.workload_list import Summary, WorkloadList
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Filter:
     def narrows(self) -> bool:
         return bool(self.selector is not None or self.phase or self.queue or self.mine)
 
-    def test(self, manager: Manager) -> Callable[[Phase, str, str | None], bool]:
+    def test(self, manager: Manager) -> Callable[[str, str, str | None], bool]:
         """Of a job's phase, queue and submitter."""
         check_selector(self.selector)
         given = [self.phase] if isinstance(self.phase, str) else self.phase
@@ -39,21 +39,16 @@ class Filter:
         )
 
 
-def matching_workloads(
-    manager: Manager, namespace: str, wanted: Filter
-) -> list[tuple[Workload, Obj]]:
-    """Each also as it is stored, by namespace and then by submission. No namespace means all."""
+def matching_workloads(manager: Manager, listed: WorkloadList, wanted: Filter) -> list[Summary]:
+    """By namespace, and then by submission."""
     passes = wanted.test(manager)
     manager.require_installed()
-    objects = manager.client.list(Workload.resource, namespace)
+    found = [each for each in listed.summaries if passes(each.phase, each.queue, each.user)]
     if wanted.selector:
-        labelled = {workload_key(job) for _, job in list_jobs(manager, namespace, wanted.selector)}
-        objects = [obj for obj in objects if key_of(obj) in labelled]
-    pairs = [(Workload.model_validate(obj), obj) for obj in objects]
-    pairs.sort(key=lambda pair: (pair[0].metadata.namespace, pair[0].submission))
-    return [
-        (w, o) for w, o in pairs if passes(w.status.phase, w.spec.queue_name, w.spec.submitted_by)
-    ]
+        jobs = list_jobs(manager, listed.namespace, wanted.selector)
+        labelled = {workload_key(job) for _, job in jobs}
+        found = [each for each in found if each.key in labelled]
+    return sorted(found)
 
 
 def matching_jobs(manager: Manager, namespace: str, group: str | None, wanted: Filter) -> list[Job]:

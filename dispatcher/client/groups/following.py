@@ -1,6 +1,5 @@
 """A submitted group, and how far it has come."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NoReturn
@@ -10,14 +9,12 @@ from cluster_adapters.kube.objects import Obj, labels_of
 from cluster_adapters.kube.resources import JOBS
 from cluster_adapters.names import GROUP_LABEL
 from dispatcher.api.errors import InvalidInputError
-from dispatcher.client.control.job import Job
+from dispatcher.client.control.job import progress
 from dispatcher.client.control.targets import wait_for
 from dispatcher.client.errors import public
 from dispatcher.client.jobs import NamedJob
 from dispatcher.client.run.ending import Ending
 from dispatcher.client.run.following import Run
-
-_ORDER = ("succeeded", "failed", "cancelled", "running", "admitted", "racing", "evicting", "held")
 
 
 @public
@@ -50,12 +47,3 @@ class Group(Run):
             f"{self.name} is a group. Ask for the logs of a member, such as "
             f"{self.job['metadata']['name']}."
         )
-
-
-def progress(jobs: Sequence[Job], size: int = 0) -> str:
-    """Members that `size` counts and `jobs` lacks have been deleted."""
-    counts = Counter(job.result for job in jobs)
-    counts["deleted"] = deleted = max(size - len(jobs), 0)
-    parts = [f"{counts[word]} {word}" for word in (*_ORDER, "pending", "deleted") if counts[word]]
-    over = deleted + sum(job.over for job in jobs)
-    return f"{over} of {counts.total()} over: {', '.join(parts)}."

@@ -10,7 +10,7 @@ from dispatcher.api.workload import Workload, WorkloadStatus
 from dispatcher.core.scheduler.quota.requests import Rank
 from dispatcher.core.scheduler.recent_usage.standings import Standing, standings
 from dispatcher.core.scheduler.reservations import rank_of
-from dispatcher.core.workload.lifecycle import waits_in_queue
+from dispatcher.core.state.phases import waits_in_queue
 
 # Any other reason is a problem that waiting will not cure.
 ADMISSIBLE_REASONS = (
@@ -33,6 +33,14 @@ class Position(NamedTuple):
     """How many of the jobs ahead are of LocalQueues that have used less lately."""
 
 
+class Waiting(NamedTuple):
+    """A job that is in line, and whose Workload has not been read."""
+
+    rank: Rank
+    local_queue: Key
+    job: str
+
+
 def is_admissible(status: WorkloadStatus) -> bool:
     """For a pending job. One that has just been evicted still shows the eviction's reason."""
     last = status.last_eviction
@@ -46,14 +54,16 @@ def positions(
     local_queues: Mapping[Key, LocalQueue],
     global_queues: Mapping[str, GlobalQueue],
     now: float,
+    unread: Iterable[Waiting] = (),
 ) -> dict[str, Position]:
     """By the Workloads' UIDs."""
-    queued, unknown = [], GlobalQueueSpec()
+    targets, unknown = {key: e.spec.target for key, e in local_queues.items()}, GlobalQueueSpec()
+    queued = [(rank, key, targets[key]) for rank, key, _ in unread if key in targets]
     for workload in workloads:
         local_queue = workload.metadata.namespace, workload.spec.queue_name
         waits = waits_in_queue(workload, now) and is_admissible(workload.status)
         if waits and local_queue in local_queues:
-            target = local_queues[local_queue].spec.target
+            target = targets[local_queue]
             queue = global_queues[target].spec if target in global_queues else unknown
             queued.append((rank_of(workload, queue), local_queue, target))
     return numbered(queued, standings(local_queues.values(), global_queues, now))

@@ -9,7 +9,7 @@ from dispatcher.api.base import Cause
 from dispatcher.api.explanation import Holder, QueueStanding, Shortage
 from dispatcher.api.queues import GlobalQueue, LocalQueue
 from dispatcher.api.workload import Workload
-from dispatcher.core.explain.positions import Position, positions
+from dispatcher.core.explain.positions import Position, Waiting, positions
 from dispatcher.core.jobs.intake import command_target
 from dispatcher.core.scheduler import queueing
 from dispatcher.core.scheduler.queue_status import shown_usage
@@ -39,6 +39,8 @@ class Surroundings:
     sees_all: bool
     local_queues: Mapping[Key, LocalQueue]
     global_queues: Mapping[str, GlobalQueue]
+    unread: Sequence[Waiting] = ()
+    """Those in line that `workloads` lacks."""
 
 
 class QuotaHolder(NamedTuple):
@@ -55,17 +57,23 @@ def queue_standing(workload: Workload, around: Surroundings, now: float) -> Queu
         local_queue=workload.spec.queue_name,
         global_queue=local_queue.spec.target if local_queue else None,
     )
-    places = positions(around.workloads, around.local_queues, around.global_queues, now)
+    places = positions(
+        around.workloads, around.local_queues, around.global_queues, now, around.unread
+    )
     if place := places.get(workload.uid):
         feeding = {
             key
             for key, each in around.local_queues.items()
             if each.spec.target == standing.global_queue
         }
+        jobs = [
+            (w.uid, (w.key[0], w.spec.queue_name), w.spec.job_ref.name) for w in around.workloads
+        ]
+        jobs += [(rank.uid, key, job) for rank, key, job in around.unread]
         line = (
-            (places[w.uid], f"{w.metadata.namespace}/{w.spec.job_ref.name}")
-            for w in around.workloads
-            if w.uid in places and (w.metadata.namespace, w.spec.queue_name) in feeding
+            (places[uid], f"{key[0]}/{job}")
+            for uid, key, job in jobs
+            if uid in places and key in feeding
         )
         note_place(standing, place, line, sees_all=around.sees_all)
         note_usage(standing, place, around, now)

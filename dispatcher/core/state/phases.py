@@ -3,7 +3,7 @@
 import math
 
 from dispatcher.api.base import Cause, with_condition
-from dispatcher.api.workload import Phase, WorkloadStatus
+from dispatcher.api.workload import Phase, Workload, WorkloadStatus
 
 _ENDS = {Phase.SUCCEEDED, Phase.FAILED}
 
@@ -66,3 +66,9 @@ def hosts(status: WorkloadStatus) -> list[str]:
     """The clusters where it holds quota for pods. A service that moves has two."""
     others = [lane.name for lane in status.clusters if lane.predecessor]
     return [status.cluster_name, *others] if status.cluster_name and not status.result else others
+
+
+def waits_in_queue(workload: Workload, now: float) -> bool:
+    status = workload.status
+    wanted = workload.spec.active and not workload.deleting
+    return wanted and status.phase is Phase.PENDING and now >= (status.requeue_at or 0)

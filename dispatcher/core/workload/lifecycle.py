@@ -70,12 +70,6 @@ def decide(workload: Workload, inputs: DecisionInput) -> Decision:
     return Decision(builder.status, max_write_delay, builder.wake_at, builder.deactivate, close)
 
 
-def waits_in_queue(workload: Workload, now: float) -> bool:
-    status = workload.status
-    wanted = workload.spec.active and not workload.deleting
-    return wanted and status.phase is Phase.PENDING and now >= (status.requeue_at or 0)
-
-
 def _note_if_clean(builder: StatusBuilder, lane: Lane) -> None:
     if lane.order is None:
         return

@@ -17,6 +17,7 @@ from dispatcher.api.queues import GlobalQueueSpec, LocalQueue, LocalQueueSpec
 from dispatcher.api.race_figures import OUT_OF_STOCK
 from dispatcher.api.starts import StartEstimate
 from dispatcher.api.workload import Phase, ServingStatus, Workload, WorkloadSpec, WorkloadStatus
+from dispatcher.client.workload_list import Summary
 from dispatcher.core.explain.positions import is_admissible, positions
 from dispatcher.core.explain.why import brief_code, obstacle
 from dispatcher.core.history.cost.entries import Entry, entries_of
@@ -76,25 +77,26 @@ class Row:
     kind: str
     queue: str
     priority: int
-    size: Size
+    size: Size | None
+    """None until its Workload has been read."""
     phase: Phase
     reason: str
-    troubled: bool
-    """Something holds it up that its phase does not show."""
     cluster: str
     attempt: int
     submitted_at: float
     submit_order: int
-    finished_at: float | None
-    waiting_for_cluster_since: float | None
-    race_rows: tuple[RaceRow, ...]
-    idle_nodes: tuple[Entry, ...]
-    holds_in: str
+    troubled: bool = False
+    """Something holds it up that its phase does not show."""
+    finished_at: float | None = None
+    waiting_for_cluster_since: float | None = None
+    race_rows: tuple[RaceRow, ...] = ()
+    idle_nodes: tuple[Entry, ...] = ()
+    holds_in: str = ""
     """The GlobalQueue whose quota it holds, if any."""
-    holds: Usage
-    ranks: tuple[Rank, ...]
+    holds: Usage = ()
+    ranks: tuple[Rank, ...] = ()
     """Under each of a queue's rules for age. Empty unless it is in line, from `in_line_from`."""
-    in_line_from: float
+    in_line_from: float = 0.0
     start_estimate: StartEstimate | None = None
     group: str = ""
     serving: ServingStatus | None = None
@@ -170,6 +172,27 @@ def row_of(workload: Workload) -> Row:
     )
 
 
+def outline_of(summary: Summary) -> Row:
+    """What its columns tell. It has no size, no place in line, no races and no cost."""
+    return Row(
+        namespace=summary.namespace,
+        name=summary.job,
+        workload=summary.name,
+        uid=summary.uid,
+        kind=summary.kind,
+        queue=summary.queue,
+        priority=summary.priority,
+        size=None,
+        phase=Phase(summary.phase),
+        reason=summary.reason,
+        cluster=summary.cluster,
+        attempt=summary.attempt,
+        submitted_at=summary.submitted,
+        submit_order=summary.order,
+        group=summary.group,
+    )
+
+
 def _race_rows(workload: Workload) -> Iterator[RaceRow]:
     status = workload.status
     for step in steps_of(status.steps):
@@ -212,8 +235,10 @@ def _size(spec: WorkloadSpec) -> Size:
 
 
 @lru_cache(maxsize=256)
-def size_in_words(size: Size) -> str:
+def size_in_words(size: Size | None) -> str:
     """Such as `2 pods · 16 GPUs`."""
+    if size is None:
+        return ""
     parts = [(size.pods, "pod"), (size.gpus, "GPU") if size.gpus else (size.cpus, "CPU")]
     shown = ((count, unit) for count, unit in parts if count or unit == "pod")
     return " · ".join(f"{count:,.12g} {unit}{'' if count == 1 else 's'}" for count, unit in shown)

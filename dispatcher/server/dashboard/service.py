@@ -11,8 +11,8 @@ from dispatcher.server.dashboard.rows import Row
 from dispatcher.server.dashboard.viewer_snapshot import ViewerSnapshot
 from dispatcher.server.dashboard.watch_cache import IDLE_SECONDS, Allows, WatchCache
 
-# A small installation is read within this time, and so shows no half-loaded page.
-_FIRST_READ_SECONDS = 0.3
+# The first page waits this long for something to show, since it asks again only after a second.
+_FIRST_READ_SECONDS = 1.0
 
 
 class Dashboard:
@@ -20,8 +20,8 @@ class Dashboard:
         self, manager: Manager, namespaces: Sequence[str] = (), idle_seconds: float = IDLE_SECONDS
     ) -> None:
         """With `namespaces`, only their jobs and LocalQueues are read."""
-        self._manager = manager
-        self._namespaces = namespaces
+        self.manager = manager
+        self.namespaces = namespaces
         self._idle_seconds = idle_seconds
         self._cache: WatchCache | None = None
         self._lock = threading.Lock()
@@ -36,25 +36,29 @@ class Dashboard:
             "limited": sorted(visible.limited),
             "stale": cache.failure,
             "outage": visible.outage,
+            "outlined": visible.outlined,
             "page": page(visible),
         }
 
     def visit(self) -> WatchCache:
+        cache = self.start()
+        while not cache.can_answer and time.monotonic() < cache.began_at + _FIRST_READ_SECONDS:
+            time.sleep(_FIRST_READ_SECONDS / 50)
+        return cache
+
+    def start(self) -> WatchCache:
         with self._lock:
             if cache := self._cache:
                 cache.visited_at = time.monotonic()
                 return cache
-            cache = WatchCache(self._manager, self._namespaces, self._idle_seconds, self._forget)
+            cache = WatchCache(self.manager, self.namespaces, self._idle_seconds, self._forget)
             self._cache = cache
-        deadline = time.monotonic() + _FIRST_READ_SECONDS
-        while cache.loading and time.monotonic() < deadline:
-            time.sleep(_FIRST_READ_SECONDS / 20)
         return cache
 
     def read(self, row: Row) -> Workload | None:
         """The whole record. By a list, since that is the one right that the dashboard asks for."""
         only = {"fieldSelector": f"metadata.name={row.workload}"}
-        found = self._manager.client.call("GET", Workload.resource.path(row.namespace), None, only)
+        found = self.manager.client.call("GET", Workload.resource.path(row.namespace), None, only)
         return next(map(Workload.model_validate, found["items"]), None)
 
     def _forget(self) -> None:

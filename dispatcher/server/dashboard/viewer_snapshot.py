@@ -32,6 +32,8 @@ class ViewerSnapshot:
     """By WorkloadPriorityClass."""
     limited: frozenset[str] = frozenset()
     """The kinds that the viewer may not list everywhere."""
+    outlined: bool = False
+    """The rows are outlines, while the Workloads are being read."""
     outage: str | None = None
     stored: Figures | None = None
     """From the history, for the period of the page that is being made."""

@@ -24,8 +24,9 @@ from dispatcher.api.queues import (
 from dispatcher.api.workload import Workload
 from dispatcher.client.access import Right
 from dispatcher.client.manager import Manager
+from dispatcher.client.workload_list import MANY, WorkloadList
 from dispatcher.server.dashboard.access_scope import EVERYWHERE, AccessScope, to_list
-from dispatcher.server.dashboard.rows import row_of
+from dispatcher.server.dashboard.rows import outline_of, row_of
 from dispatcher.server.dashboard.viewer_snapshot import ViewerSnapshot
 
 T = TypeVar("T")
@@ -34,6 +35,7 @@ Allows = Callable[[Right], bool]
 IDLE_SECONDS = 600.0
 _PULSE_SECONDS = 3.0
 _RIGHTS_SECONDS = 60.0
+_FIRST_PAGE_SECONDS = 3.0
 
 
 class KindCache(Generic[T]):
@@ -49,6 +51,9 @@ class KindCache(Generic[T]):
         self.resource = resource
         self.watches: dict[str, Informer[T]] | None = None
         """None until the rights have been checked."""
+        self.outlines: list[T] | None = None
+        """They stand in for the items until those are loaded."""
+        self._namespaces: Sequence[str] | None = None
         self._parse = parse
         self._namespace_of = namespace_of
         self._order = order
@@ -56,8 +61,12 @@ class KindCache(Generic[T]):
         self._version = 0
         self._sorted: tuple[int, list[T]] = (0, [])
 
+    def outline(self, outlines: list[T], namespaces: Sequence[str]) -> None:
+        self._namespaces = namespaces
+        self.outlines = sorted(outlines, key=self._order) if self._order else outlines
+
     def cover(self, client: KubeClient, namespaces: Sequence[str]) -> None:
-        old = self.watches or {}
+        old, self._namespaces = self.watches or {}, namespaces
         self.watches = {
             name: old.get(name)
             or Informer(client, self.resource, self._parse, self._changed, namespace=name).start()
@@ -69,7 +78,7 @@ class KindCache(Generic[T]):
 
     def close(self) -> None:
         """Lets go of the items at once, and not only when the collector finds the cycle."""
-        watches, self.watches, self._sorted = self.watches, None, (0, [])
+        watches, self.watches, self._sorted, self.outlines = self.watches, None, (0, []), None
         for each in (watches or {}).values():
             each.stop()
 
@@ -86,8 +95,8 @@ class KindCache(Generic[T]):
 
     def seen_by(self, allows: Allows, limited: set[str]) -> list[T]:
         """Adds the kind to `limited` unless that is all there is."""
-        watches, unrestricted = self.watches, allows(to_list(self.resource))
-        if not unrestricted or (watches is not None and EVERYWHERE not in watches):
+        covered, unrestricted = self._namespaces, allows(to_list(self.resource))
+        if not unrestricted or (covered is not None and EVERYWHERE not in covered):
             limited.add(self.resource.kind)
         items = self._items()
         if unrestricted:
@@ -97,6 +106,10 @@ class KindCache(Generic[T]):
         return [item for item in items if self._namespace_of(item) in permitted]
 
     def _items(self) -> list[T]:
+        if self.loaded:
+            self.outlines = None
+        if (outlines := self.outlines) is not None:
+            return outlines
         version, (sorted_at, items) = self._version, self._sorted
         if sorted_at != version:
             items = [item for each in (self.watches or {}).values() for item in each.values()]
@@ -119,7 +132,8 @@ class WatchCache:
         idle_seconds: float,
         on_idle: Callable[[], None],
     ) -> None:
-        self.visited_at = time.monotonic()
+        self.visited_at = self.began_at = time.monotonic()
+        self._has_answered = threading.Event()
         self._manager = manager
         self._namespaces = namespaces
         self._idle_seconds = idle_seconds
@@ -151,13 +165,21 @@ class WatchCache:
         return [cache.resource.kind for cache in self._kind_caches if not cache.loaded]
 
     @property
+    def can_answer(self) -> bool:
+        return self.loading in ([], [Workload.resource.kind] * (self._rows.outlines is not None))
+
+    @property
     def failure(self) -> str | None:
         """Why what it holds may be out of date."""
         return self._failure or next(filter(None, (s.failure for s in self._kind_caches)), None)
 
     def visible(self, allows: Allows) -> ViewerSnapshot:
         limited: set[str] = set()
+        outlined = self._rows.outlines is not None and not self._rows.loaded
+        if self.can_answer:
+            self._has_answered.set()
         return ViewerSnapshot(
+            outlined=outlined,
             now=time.time(),
             rows=self._rows.seen_by(allows, limited),
             clusters=self._clusters.seen_by(allows, limited),
@@ -196,4 +218,16 @@ class WatchCache:
     def _follow_rights(self) -> None:
         scope = AccessScope(self._manager.client, self._namespaces)
         for kind_cache in self._kind_caches:
-            kind_cache.cover(self._manager.client, scope.of(kind_cache.resource))
+            namespaces = scope.of(kind_cache.resource)
+            if kind_cache is self._rows and kind_cache.watches is None:
+                self._outline(namespaces)
+            kind_cache.cover(self._manager.client, namespaces)
+
+    def _outline(self, namespaces: Sequence[str]) -> None:
+        """Reading many Workloads takes seconds, and would hold up the first page too."""
+        lists = [WorkloadList(self._manager.client, namespace) for namespace in namespaces]
+        with contextlib.suppress(ExplainedError):
+            if sum(each.count for each in lists) > MANY:
+                summaries = (summary for each in lists for summary in each.columns())
+                self._rows.outline(list(map(outline_of, summaries)), namespaces)
+                self._has_answered.wait(_FIRST_PAGE_SECONDS)

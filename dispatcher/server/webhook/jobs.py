@@ -8,6 +8,7 @@ from cluster_adapters.kinds.base import InvalidJobError, JobKind
 from cluster_adapters.kinds.pod.group import IncompleteGroupError
 from cluster_adapters.kinds.registry import kind_of_part
 from cluster_adapters.kinds.serving.base import ServingKind
+from cluster_adapters.kinds.serving.patches import applied
 from cluster_adapters.kube.objects import Obj, annotations_of, is_deleting, labels_of
 from cluster_adapters.kube.resources import PODS
 from cluster_adapters.names import QUEUE_LABEL, SUBMITTER_ANNOTATION
@@ -127,14 +128,7 @@ def _as_stopped_as_before(kind: JobKind, old: Obj, part: Obj) -> Obj:
         return part
     if not kind.has_managed_by:
         return entry.claimed(kind, part, old)
-    return _merged(part, kind.run_patch(part, running=kind.read(old).started) or {})
-
-
-def _merged(obj: Obj, patch: Obj) -> Obj:
-    return obj | {
-        key: _merged(obj.get(key) or {}, value) if isinstance(value, dict) else value
-        for key, value in patch.items()
-    }
+    return applied(part, kind.run_patch(part, running=kind.read(old).started) or {})
 
 
 def _unmanaged(kind: JobKind, job: Obj, before: Obj | None) -> Verdict:

@@ -6,7 +6,7 @@ import threading
 
 from cluster_adapters.kube.client import KubeClient
 from cluster_adapters.kube.kubeconfig import Kubeconfig
-from dispatcher.server.web_server import http_server
+from dispatcher.server.listening import http_server
 from dispatcher.server.webhook.app import make_app
 from dispatcher.server.webhook.certificates import Pair
 from dispatcher.server.webhook.lookups import Lookups

@@ -4,24 +4,12 @@ import os
 import statistics
 import sys
 import time
-from pathlib import Path
 
-import urllib3
-
-from cluster_adapters.kinds.batch_job.kind import BatchJob
-from cluster_adapters.kube.errors import KubeError
-from cluster_adapters.kube.objects import format_time, key_of, true_condition
-from cluster_adapters.kube.resources import JOBS, PROVISIONING_REQUESTS
-from dispatcher.api.cluster import WorkerCluster
-from dispatcher.api.queues import GlobalQueue
-from dispatcher.api.workload import Workload
-from dispatcher.cache.job_cache import workload_key
-from dispatcher.client.submission.apply import apply
-from dispatcher.client.submission.manifests import Manifest
-from dispatcher.local import samples
-from dispatcher.local.deployment import Deployment
-from tests.benchmarks.overhead import copies, players, stage, stand_ins
-from tests.benchmarks.overhead.stage import NAMESPACE, QUEUE
+from cluster_adapters.kube.objects import true_condition
+from cluster_adapters.kube.resources import JOBS
+from tests.benchmarks.overhead import stage
+from tests.benchmarks.overhead.fleet import PATIENCE, Fleet
+from tests.benchmarks.overhead.stage import NAMESPACE
 from tests.benchmarks.overhead.targets import judge, silence_logs
 from tests.support.integration.team import CLUSTERS, until
 from tests.support.integration.writes import WriteCounter
@@ -31,111 +19,6 @@ STAND_INS = [f"stand-in-{number}" for number in range(100 - len(CLUSTERS))]
 QUOTA, SHAPES = 18, 8
 RESTARTS = 3
 REST_SECONDS = 20
-PATIENCE = 900
-
-
-class Fleet(Deployment):
-    def __init__(self, sandbox):
-        super().__init__(sandbox)
-        self.client, self._began = sandbox.manager.client, time.monotonic()
-
-    def arguments_of(self, service):
-        own = [f"--cluster={name}" for name in CLUSTERS] if service == "worker" else []
-        return [service, *own]
-
-    def set_up(self):
-        self.sandbox.processes.stop("players")
-        for worker in self.sandbox.workers.values():
-            players.play(worker.client, PROVISIONING_REQUESTS, lambda _: True, players.provisioned)
-        self.start()
-        for name in STAND_INS:
-            self.client.create(WorkerCluster.resource, stand_ins.registration(name))
-        argv = [sys.executable, "-m", stand_ins.__name__, *STAND_INS]
-        root = {"PYTHONPATH": str(Path(__file__).parents[3])}
-        self.sandbox.processes.start("stand-ins", argv, self.env | root)
-        queue = samples.gpu_queue(QUEUE, NAMESPACE, gpus=QUOTA, dispatch={"retainFinished": "0s"})
-        apply(self.manager, [Manifest("the benchmark", obj) for obj in queue], None)
-        until(lambda: all(map(self.is_ready, STAND_INS)), "the stand-ins to be Ready", PATIENCE)
-
-    def say(self, text):
-        print(f"{time.monotonic() - self._began:5.0f} s  {text}", flush=True)
-
-    def submit(self, name, pods=1, gpus=1):
-        job = samples.gpu_job(name, NAMESPACE, QUEUE, pods=pods, gpus=gpus)
-        return self.client.create(JOBS, BatchJob().claim(job))
-
-    def workload(self, job):
-        return self.manager.read(Workload, workload_key(job)[1], NAMESPACE)
-
-    def keep_running(self, job):
-        """Does the work of the Job controller and the kubelet, once the copy has started."""
-        started = self._await(job, lambda status: status.phase == "Admitted")
-        cluster, pods = (
-            self.sandbox.workers[started.status.cluster_name],
-            job["spec"]["parallelism"],
-        )
-        key = NAMESPACE, job["metadata"]["name"]
-        until(lambda: not cluster.client.get(JOBS, *key)["spec"]["suspend"], "its start", PATIENCE)
-        now = format_time(time.time())
-        status = {"active": pods, "ready": pods, "startTime": now}
-        cluster.client.patch(JOBS, *key, {"status": status}, "status")
-        self._await(job, lambda status: status.phase == "Running")
-
-        def finish():
-            ended = players.complete() | {"startTime": now, "succeeded": pods}
-            cluster.client.patch(
-                JOBS, *key, {"status": ended | {"active": 0, "ready": 0}}, "status"
-            )
-
-        return finish
-
-    def fill(self, count):
-        jobs = [self.submit(copies.name_of(n), pods=n + 2, gpus=2) for n in range(SHAPES)]
-        queued = [self._await(job, lambda status: status.reason) for job in jobs]
-        for job in jobs:
-            until(lambda j=job: self.client.get(JOBS, *key_of(j))["status"], "a status", PATIENCE)
-        stage.await_quiet(self.sandbox, 2)
-        self.sandbox.processes.stop("dispatcher")
-        copies.multiply(self.sandbox, queued, count)
-        for resource in (JOBS, Workload.resource):
-            until(lambda r=resource: self._is_cached(r), "the API server's cache", PATIENCE)
-
-    def pending(self):
-        return self.client.get(GlobalQueue.resource, "", QUEUE)["status"]["pendingWorkloads"]
-
-    def await_backlog(self, service="dispatcher"):
-        """A leader counts jobs in its metrics only once it has read them all."""
-        url = f"http://127.0.0.1:{self.health_ports[service]}/metrics"
-
-        def counts_jobs():
-            time.sleep(0.5)
-            try:
-                return b"roadstead_jobs{" in urllib3.request("GET", url, retries=False).data
-            except urllib3.exceptions.HTTPError:
-                return False
-
-        until(counts_jobs, "the backlog to be read", PATIENCE)
-
-    def share_of_a_core(self, seconds):
-        before = stage.cpu_seconds(self.sandbox, ["dispatcher"])
-        time.sleep(seconds)
-        return (stage.cpu_seconds(self.sandbox, ["dispatcher"]) - before) / seconds
-
-    def peak(self, service="dispatcher"):
-        return stage.peak_mebibytes(self.sandbox, [service])
-
-    def _await(self, job, holds):
-        until(lambda: (w := self.workload(job)) and holds(w.status), "a Workload", PATIENCE)
-        return self.workload(job)
-
-    def _is_cached(self, resource):
-        first = self.client.call("GET", resource.path(), params={"limit": 1})
-        version = first["metadata"]["resourceVersion"]
-        query = {"limit": 1, "resourceVersion": version, "resourceVersionMatch": "NotOlderThan"}
-        try:
-            return self.client.call("GET", resource.path(), params=query)
-        except KubeError:
-            return None
 
 
 def interrupt(fleet, name, end, earlier, finish):
@@ -161,11 +44,11 @@ def main(count=100_000):
     os.environ["ETCD_EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL"] = "1s"
     with stage.bare_sandbox() as sandbox:
         fleet, processes = Fleet(sandbox), sandbox.processes
-        fleet.set_up()
+        fleet.set_up(QUOTA, STAND_INS)
         fleet.keep_running(fleet.submit("holder", pods=2, gpus=8))
         finish = fleet.keep_running(fleet.submit("small"))
         fleet.say(f"{len(CLUSTERS)} real clusters and {len(STAND_INS)} stand-ins are Ready")
-        fleet.fill(count)
+        fleet.fill([fleet.keep_waiting(n, pods=n + 2) for n in range(SHAPES)], count)
         fleet.say(f"{count} Jobs and their Workloads are stored")
 
         writes = WriteCounter(sandbox)

@@ -28,7 +28,7 @@ def test_a_standby_passes_on_the_leaders_estimate(tmp_path, sqlite_database, mon
     ]
     stopped, viewers = threading.Event(), SimpleNamespace(identify=lambda _: Viewer("ada", bool))
     with lone_redis(tmp_path) as redis:
-        standby = make_app("ours", {}, ["127.0.0.1"], bytes)
+        standby = make_app("ours", ["127.0.0.1"])
         standby.include_router(start_routes(Questions(redis.settings()).ask, viewers))
         leader = Questions(redis.settings())
         start_predicting(rig.controllers.estimator, leader, sqlite_database, stopped)

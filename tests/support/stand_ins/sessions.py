@@ -74,7 +74,7 @@ class Stage:
             SessionBus(redis.settings()),
         )
         own._send_task = lambda _, cluster, session: self.worker.open(cluster, session)
-        app, keys = make_app("ours", {}, [LOOPBACK], bytes), KeyPair()
+        app, keys = make_app("ours", [LOOPBACK]), KeyPair()
         app.include_router(session_routes(access, Audit(rig.manager, access.find), own))
         app.add_api_route(KEY_PATH, lambda: keys.public)
         self.url = exits.enter_context(serving(Unsealing(app, keys)))

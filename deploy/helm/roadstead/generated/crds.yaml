@@ -1249,7 +1249,7 @@ crds:
                           minimum: 0
                           pattern: ^[0-9]{1,9}(\.[0-9]{1,9})?$
                           x-kubernetes-int-or-string: true
-                          default: '35'
+                          default: '33'
                       type: object
                     preferredHeadStart:
                       description: 'For how long only the clusters that a job prefers are asked, while one of them can deliver.
@@ -1418,10 +1418,10 @@ crds:
                     default:
                       pattern: ^(0|(([0-9]{1,9}(?:\.[0-9]{1,9})?)(ms|s|m|h|d)){1,5})$
                       type: string
-                      description: 'For a job that declares no limit of its own. Default: the same as max.'
                       x-kubernetes-validations:
                       - message: make it longer than 0, or leave it out for no limit
                         rule: self.matches('[1-9]')
+                      description: 'For a job that declares no limit of its own. Default: the same as max.'
                     max:
                       pattern: ^(0|(([0-9]{1,9}(?:\.[0-9]{1,9})?)(ms|s|m|h|d)){1,5})$
                       type: string
@@ -1716,10 +1716,10 @@ crds:
                     default:
                       pattern: ^(0|(([0-9]{1,9}(?:\.[0-9]{1,9})?)(ms|s|m|h|d)){1,5})$
                       type: string
-                      description: 'For a job that declares no limit of its own. Default: the same as max.'
                       x-kubernetes-validations:
                       - message: make it longer than 0, or leave it out for no limit
                         rule: self.matches('[1-9]')
+                      description: 'For a job that declares no limit of its own. Default: the same as max.'
                     max:
                       pattern: ^(0|(([0-9]{1,9}(?:\.[0-9]{1,9})?)(ms|s|m|h|d)){1,5})$
                       type: string
@@ -2085,6 +2085,34 @@ crds:
       - name: Priority
         jsonPath: .spec.priority
         type: integer
+        priority: 1
+      - name: Kind
+        jsonPath: .spec.jobRef.kind
+        type: string
+        priority: 1
+      - name: Group
+        jsonPath: .metadata.labels.roadstead\.io/group
+        type: string
+        priority: 1
+      - name: User
+        jsonPath: .spec.submittedBy
+        type: string
+        priority: 1
+      - name: Submitted
+        jsonPath: .spec.submittedAt
+        type: string
+        priority: 1
+      - name: Order
+        jsonPath: .spec.submitOrder
+        type: integer
+        priority: 1
+      - name: Namespace
+        jsonPath: .metadata.namespace
+        type: string
+        priority: 1
+      - name: UID
+        jsonPath: .metadata.uid
+        type: string
         priority: 1
       - name: Message
         jsonPath: .status.message
@@ -2829,10 +2857,10 @@ crds:
                     default:
                       pattern: ^(0|(([0-9]{1,9}(?:\.[0-9]{1,9})?)(ms|s|m|h|d)){1,5})$
                       type: string
-                      description: 'For a job that declares no limit of its own. Default: the same as max.'
                       x-kubernetes-validations:
                       - message: make it longer than 0, or leave it out for no limit
                         rule: self.matches('[1-9]')
+                      description: 'For a job that declares no limit of its own. Default: the same as max.'
                     max:
                       pattern: ^(0|(([0-9]{1,9}(?:\.[0-9]{1,9})?)(ms|s|m|h|d)){1,5})$
                       type: string

@@ -50,6 +50,9 @@ def job_page(
         return {"job": None}
     row = row_of(workload)
     why = explain(workload, cluster_views(visible.clusters), visible.now, visible.outage)
+    if visible.outlined:
+        # Its place in line and its cost depend on the others.
+        return _details(workload, row, why) | {"actions": _actions(workload)}
     if row.phase is Phase.PENDING:
         add_standing(why, workload, row, visible)
     cost = visible.bill(math.inf).by_job[row.uid] if row.idle_nodes else Total()

@@ -22,7 +22,7 @@ _SORT_KEYS: dict[str, Callable[[Row], Any]] = {
     "name": attrgetter("name", "namespace"),
     "queue": attrgetter("queue"),
     "cluster": lambda row: (not row.cluster, row.cluster),
-    "size": attrgetter("size"),
+    "size": lambda row: row.size or (),
     "submitted": attrgetter("submitted_at", "submit_order"),
 }
 _NEWEST_FIRST = "-submitted"

@@ -250,8 +250,8 @@ def test_a_rerun_takes_a_failed_members_place(capsys):
         lab.client.why("tune")
     lab.client.manager.service_problem = lambda: None
     capsys.readouterr()
-    print_workloads(lab.client, Filter(), Format.TABLE, all_namespaces=False)
-    print_workload(lab.client, "tune", Format.TABLE, Filter())
+    print_workloads(lab.client.manager, NAMESPACE, Filter(), Format.TABLE)
+    print_workload(lab.client.manager, NAMESPACE, "tune", Format.TABLE, Filter())
     _, group, report, _, first, *_ = capsys.readouterr().out.splitlines()
     assert group.split()[:3] == ["tune", "gpu", "Succeeded"]
     assert group.endswith("2 of 2 over: 2 succeeded.")
@@ -368,8 +368,8 @@ def test_a_group_is_judged_by_its_reruns_and_stays_one_row(capsys):
     lab.end("tune-0", "Failed"), lab.end("tune-1")
     lab.client.manager.service_problem = lambda: None
     capsys.readouterr()
-    print_workloads(lab.client, Filter(queue="gpu"), Format.TABLE, all_namespaces=False)
-    print_workload(lab.client, "tune", Format.TABLE, Filter(phase="Failed"))
+    print_workloads(lab.client.manager, NAMESPACE, Filter(queue="gpu"), Format.TABLE)
+    print_workload(lab.client.manager, NAMESPACE, "tune", Format.TABLE, Filter(phase="Failed"))
     printed = [line.split()[0] for line in capsys.readouterr().out.splitlines() if line]
     assert printed == ["NAME", "tune", "NAME", "tune-0", "1"]
     lab.client.rerun(group, failed=True)

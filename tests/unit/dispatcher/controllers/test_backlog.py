@@ -160,3 +160,18 @@ def test_a_new_job_that_depends_on_others_gets_no_quota_while_they_may_be_unread
 
     rig.controllers.take_in()
     assert phase(rig.wait(0), "member") == "Racing"
+
+
+def test_closed_workloads_are_text_too_and_read_as_they_were_stored():
+    rig = Rig(retainFinished="0s")
+    for name, ending in (("good", "Complete"), ("bad", "Failed")):
+        rig.submit(name).run(name=name).finish(ending, name=name)
+    cache = rig.submit().run().controllers.caches.workloads
+
+    assert sorted(map(len, cache.alike())) == [1, 2]
+    assert [each.spec.job_ref.name for each in cache.under_way()] == ["train"]
+    assert {each.spec.job_ref.name: each.status.phase for each in cache.outside_backlog()} == {
+        "good": "Succeeded",
+        "bad": "Failed",
+        "train": "Running",
+    }

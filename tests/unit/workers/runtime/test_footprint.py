@@ -6,8 +6,9 @@ import pytest
 _SCRIPT = """
 import sys
 import dispatcher.cli.main
-from workers.runtime.footprint import prepare_process
-prepare_process()
+from workers.runtime.footprint import prepare_command, prepare_service
+prepare_command()
+prepare_service()
 import {service}
 print(*sys.modules)
 # What was hidden from the libraries is still there for an error message, or for a session.
@@ -18,7 +19,10 @@ _UNUSED = {"alembic", "greenlet", "oauthlib", "requests", "rich", "websocket"}
 
 @pytest.mark.parametrize(
     ("service", "unused"),
-    [("dispatcher.service", _UNUSED), ("workers.service", {*_UNUSED, "cryptography"})],
+    [
+        ("dispatcher.service", {*_UNUSED, "fastapi"}),
+        ("workers.service", {*_UNUSED, "cryptography"}),
+    ],
 )
 def test_a_service_loads_no_large_package_that_it_does_not_use(service, unused):
     argv = [sys.executable, "-c", _SCRIPT.format(service=service)]

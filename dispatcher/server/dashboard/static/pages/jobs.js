@@ -5,7 +5,7 @@ import { count } from "../format.js";
 import { choice, filter } from "../parts/filters.js";
 import { jobTable } from "../parts/job-table.js";
 import { heading, pager, search, tabs } from "../parts/layout.js";
-import { empty, noJobs, readingJobs, scopeNote } from "../parts/states.js";
+import { empty, lacksJobs, noJobs, outlineNote, readingJobs, scopeNote } from "../parts/states.js";
 import { link } from "../route.js";
 
 const RELATIONS = {
@@ -27,7 +27,7 @@ function title() {
 
 export function jobs(page, view) {
   const { query } = view;
-  if (view.loading.includes("Workload")) return jobsToCome(query, readingJobs());
+  if (lacksJobs(view)) return jobsToCome(query, readingJobs());
   const filters = Object.entries(page.choices).map(([field, all]) =>
     filter(field, all, query[field]),
   );
@@ -35,6 +35,7 @@ export function jobs(page, view) {
     title(),
     h("div.toolbar", search("Search jobs", query.q), filters, relationFilter(query)),
     scopeNote(view),
+    outlineNote(view),
     phaseTabs(page.phases, query.phase ?? ""),
     h("section.card", { "aria-label": "Jobs" }, list(page, view)),
   ];

@@ -28,7 +28,7 @@ const TILES = {
 
 export function overview(page, view) {
   const title = heading("Overview", "The fleet, and the races in progress");
-  if (view.loading.length) return [title, readingJobs()];
+  if (view.loading.length > Number(view.outlined)) return [title, readingJobs()];
   const latest = page.latest.length ? jobTable(page.latest, view.now) : noJobs();
   return [
     title,
@@ -39,7 +39,7 @@ export function overview(page, view) {
       "div.tiles",
       Object.keys(TILES).map((phase) => tile(phase, page.phases[phase])),
     ),
-    h("div.split", races(page, view), fleet(page, view)),
+    view.outlined ? readingJobs() : h("div.split", races(page, view), fleet(page, view)),
     card("Latest jobs", h("a", { href: link("jobs") }, "All jobs"), latest),
   ];
 }

@@ -19,6 +19,15 @@ export function readingJobs() {
   return skeleton("Reading the jobs from the manager. Only the first visit waits for this.");
 }
 
+/** Of many jobs, the server knows the names and phases some seconds before the rest. */
+export function lacksJobs({ loading, outlined }) {
+  return loading.includes("Workload") && !outlined;
+}
+
+export function outlineNote({ outlined }) {
+  return outlined && note("jobs", "Sizes and places in line are still being read.");
+}
+
 export function noJobs() {
   return empty("jobs", "No jobs yet", "Submit one with `roadstead submit -f FILE`.");
 }
