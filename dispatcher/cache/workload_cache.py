@@ -1,6 +1,7 @@
 """The manager's Workloads. Those that are closed or in a backlog are kept as text."""
 
 import functools
+import math
 import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -40,6 +41,8 @@ class CachedWorkload:
     packed: bytes = b""
     queued_at: float = 0.0
     """Of one in the backlog."""
+    finished_at: float = math.inf
+    """Of a closed one that is packed."""
 
     @property
     def in_backlog(self) -> bool:
@@ -74,6 +77,7 @@ def cached_workload(obj: Obj) -> CachedWorkload:
         sample,
         pack(orjson.dumps(obj)),
         0.0 if closed else last_queued_at(status.get("steps"), submitted_at),
+        parse_time(status["result"]["finishedAt"]) if closed else math.inf,
     )
 
 
@@ -125,9 +129,10 @@ class WorkloadCache:
         """Parses the whole backlog, so the controllers never call it."""
         return [workload for each in self.entries() if (workload := each.read())]
 
-    def outside_backlog(self) -> Iterator[Workload]:
-        """Among them is every one that has ever had quota. It parses all that are closed."""
-        return filter(None, (each.read() for each in self.entries() if not each.in_backlog))
+    def outside_backlog(self, since: float = 0.0) -> Iterator[Workload]:
+        """Every one that has had quota, unless it is closed and ended earlier. It parses those."""
+        wanted = (e for e in self.entries() if not e.in_backlog and e.finished_at >= since)
+        return filter(None, (each.read() for each in wanted))
 
     def under_way(self) -> list[Workload]:
         """Among them is every one that has had quota and is not closed."""

@@ -1,6 +1,7 @@
 """What is not on record because it changes too often: positions, and free quota."""
 
 import contextlib
+import math
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -44,7 +45,9 @@ def read_positions(
     for seen in listed.widest(), listed:
         with contextlib.suppress(ForbiddenError):
             local_queues = {q.key: q for q in manager.read_all(LocalQueue, seen.namespace)}
-            workloads, unread = read_line(listed if listed.count == seen.count else seen, shown)
+            # Where all are in one namespace, what has been read of it will do.
+            same = listed.count == seen.count < math.inf
+            workloads, unread = read_line(listed if same else seen, shown)
             places = positions(workloads, local_queues, queues, time.time(), unread)
             return {
                 uid: {"localQueue": places[uid].local_queue}

@@ -7,7 +7,6 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-from cluster_adapters.errors import ExplainedError
 from cluster_adapters.kube.client import KubeClient
 from cluster_adapters.kube.errors import ForbiddenError
 from cluster_adapters.kube.objects import Key, Obj, parse_time
@@ -110,9 +109,8 @@ class WorkloadList:
         names, rows = self._client.table(_only(field_selector), self.namespace)
         names = [name.lower() for name in names]
         if not set(Summary._fields) <= set(names):
-            raise ExplainedError(
-                "The manager's CRDs are older than this command. Run `roadstead install`."
-            )
+            # The manager's CRDs are older than this command.
+            return [Summary.of(each) for each, _ in self.whole]
         defaults: Obj = {"order": 0, "priority": 0, "attempt": 0, "phase": Phase.PENDING}
         cells = [(names.index(field), defaults.get(field, "")) for field in Summary._fields]
         found = []

@@ -48,6 +48,8 @@ _WORKLOAD_THREADS = 8
 _READ_SECONDS = 0.5
 _TRIM_SECONDS = 10.0
 _STALL_SECONDS = 120.0
+# A job that ended before that has left neither idle nodes nor unsent spans.
+_RECENT_SECONDS = 3600.0
 
 
 class LeaderRuntime:
@@ -216,9 +218,11 @@ class LeaderRuntime:
         controllers, holders = self.controllers, self._takeover.read_holders()
         if self._stopped.is_set():
             return
-        self._metrics.idle.inherit(controllers.caches.workloads.outside_backlog())
+        recent = list(controllers.caches.workloads.outside_backlog(time.time() - _RECENT_SECONDS))
+        self._metrics.idle.inherit(recent)
         controllers.begin(holders)
-        self._telemetry.take_over(controllers.caches.workloads.outside_backlog())
+        self._telemetry.take_over(recent)
+        del recent
         for name, reconcile, threads in (
             ("workloads", controllers.workloads.reconcile, _WORKLOAD_THREADS),
             ("clusters", controllers.clusters.reconcile, 2),

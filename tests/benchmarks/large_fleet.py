@@ -18,7 +18,7 @@ from tests.benchmarks.meters import mebibytes
 from tests.benchmarks.overhead.targets import silence_logs
 from tests.support.unit.rig import NAMESPACE, Rig
 from workers.protocol.messages import Health, Probe
-from workers.runtime.footprint import collect_garbage_seldom
+from workers.runtime.footprint import freeze_imports, prepare_command
 
 CLUSTERS = tuple(f"cluster-{number}" for number in range(100))
 FIRST = CLUSTERS[0]
@@ -53,7 +53,8 @@ def backlog(rig, count):
 
 def main(count=100_000):
     silence_logs()
-    collect_garbage_seldom()
+    prepare_command()
+    freeze_imports()
     rig = Rig(CLUSTERS).submit("holder", metadata={"annotations": {CLUSTERS_ANNOTATION: FIRST}})
     jobs, workloads = backlog(rig.run(FIRST, "holder").wait(60), count)
     before = mebibytes(os.getpid())

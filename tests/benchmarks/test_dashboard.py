@@ -13,6 +13,7 @@ from tests.benchmarks.meters import cpu_seconds, mebibytes
 from tests.benchmarks.overhead import copies, stage
 from tests.benchmarks.overhead.fleet import PATIENCE, Fleet
 from tests.benchmarks.overhead.stage import NAMESPACE
+from tests.benchmarks.overhead.targets import silence_logs
 from tests.support.browser import chromium
 from tests.support.dashboard import own_dashboard, shown
 from tests.support.integration.team import CLUSTERS, until
@@ -23,9 +24,10 @@ JOBS, RUNS = 10_000, 3
 RUNNING, WAITING = copies.name_of(JOBS - 5), copies.name_of(JOBS - 1)
 WATCHED_SECONDS = 10
 STOPWATCH = """
-window.shownAt = new Promise(function look(done) {
+window.shownAt = new Promise(function look(done, fail) {
   if (document.body?.textContent.includes(%s)) setTimeout(() => done(performance.now()));
-  else requestAnimationFrame(() => look(done));
+  else if (performance.now() > 30000) fail(new Error("the text has not come"));
+  else requestAnimationFrame(() => look(done, fail));
 });
 """
 PAGES = {
@@ -48,6 +50,7 @@ COMMANDS = {
 @pytest.fixture(scope="module")
 def kubeconfig():
     """Of ten real jobs, five have finished, one runs and four wait. The rest are their copies."""
+    silence_logs()
     with stage.bare_sandbox() as sandbox:
         fleet, jobs = Fleet(sandbox), []
         fleet.set_up(quota=16)
@@ -57,7 +60,7 @@ def kubeconfig():
             if number < 5:
                 finish()
                 until(lambda: fleet.workload(jobs[-1]).closed, "its end", PATIENCE)
-        fleet.fill(jobs + [fleet.keep_waiting(number, number) for number in range(6, 10)], JOBS)
+        fleet.fill(jobs + [fleet.keep_waiting(number, number - 5) for number in range(6, 10)], JOBS)
         for name in ("worker", "stand-ins", *(f"{each}-apiserver" for each in CLUSTERS)):
             sandbox.processes.kill(name)
         yield sandbox.manager.kubeconfig

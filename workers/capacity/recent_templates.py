@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import orjson
 
@@ -41,7 +41,9 @@ class RecentTemplates:
         shape.count += 1
         if not shape.name and (shape.in_burst or shape.count >= BURST):
             name = shared_name(key_of(template)[1], shape.until)
-            create(template | {"metadata": owner.metadata(name), "template": pods})
+            # No order has that serial, so the template need not wait for this job's end.
+            nobody = replace(owner, serial=0)
+            create(template | {"metadata": nobody.metadata(name), "template": pods})
             shape.name = name
         return shape.name or None
 

@@ -19,6 +19,7 @@ from cluster_adapters.capacity.shared_templates import templates_of, with_templa
 from cluster_adapters.kube.errors import ConflictError, NotFoundError
 from cluster_adapters.kube.objects import Obj, is_deleting, key_of
 from cluster_adapters.kube.resources import POD_TEMPLATES, PROVISIONING_REQUESTS, Resource
+from cluster_adapters.ownership import Owner
 from workers.capacity.base import NEVER_MADE, Capacity, uid_key
 from workers.capacity.dry_run import admit
 from workers.protocol.assignment import Watched
@@ -152,9 +153,9 @@ class Requests(Capacity):
             return self._cluster.create(POD_TEMPLATES, template)
         except ConflictError:
             found = self._cluster.get(POD_TEMPLATES, *key_of(template))
-            if own := unclaimed_or_own(found, self._owner):
+            if own := unclaimed_or_own(found, Owner.of(template) or self._owner):
                 return own
-            # It has gone since, and a request without its template is never answered.
+            # It has gone since, and a request without its template fails.
             raise
 
     def _create_request(self, request: Obj) -> Obj:

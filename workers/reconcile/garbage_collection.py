@@ -6,9 +6,16 @@ from cluster_adapters.capacity.shared_templates import is_in_use, shared_until, 
 from cluster_adapters.companions import COMPANION_RESOURCES
 from cluster_adapters.kinds.registry import KINDS
 from cluster_adapters.kube.api import KubeApi
-from cluster_adapters.kube.errors import ConflictError, KubeError, NotFoundError, RejectedError
+from cluster_adapters.kube.errors import (
+    ConflictError,
+    ForbiddenError,
+    KubeError,
+    NotFoundError,
+    RejectedError,
+)
 from cluster_adapters.kube.objects import Key
 from cluster_adapters.kube.resources import POD_TEMPLATES, PODS, PROVISIONING_REQUESTS
+from cluster_adapters.names import INSTALLATION_LABEL
 from cluster_adapters.ownership import Owner
 from workers.protocol.assignment import Assignment
 from workers.protocol.messages import GarbageCollection, ObservedState, Orphan, Report
@@ -54,8 +61,9 @@ def _without_templates_in_use(orphans: list[Orphan], cluster: KubeApi, now: floa
     shared = [o for o in orphans if o.kind == POD_TEMPLATES.full_name and shared_until(o.name)]
     referred_to: set[Key] = set()
     for namespace in sorted({each.owner.namespace for each in shared}):
-        with contextlib.suppress(NotFoundError):
-            for request in cluster.list(PROVISIONING_REQUESTS, namespace):
+        # Where requests are no longer served, or no longer ours to use, none needs a template.
+        with contextlib.suppress(NotFoundError, ForbiddenError):
+            for request in cluster.list(PROVISIONING_REQUESTS, namespace, INSTALLATION_LABEL):
                 referred_to.update((namespace, name) for name in templates_of(request))
     used = [o for o in shared if is_in_use((o.owner.namespace, o.name), referred_to, now)]
     return [each for each in orphans if each not in used]

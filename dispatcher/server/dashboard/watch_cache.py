@@ -176,12 +176,13 @@ class WatchCache:
     def visible(self, allows: Allows) -> ViewerSnapshot:
         limited: set[str] = set()
         outlined = self._rows.outlines is not None and not self._rows.loaded
+        rows = self._rows.seen_by(allows, limited)
         if self.can_answer:
             self._has_answered.set()
         return ViewerSnapshot(
-            outlined=outlined,
+            outlined=rows[0].size is None if rows else outlined,
             now=time.time(),
-            rows=self._rows.seen_by(allows, limited),
+            rows=rows,
             clusters=self._clusters.seen_by(allows, limited),
             queues={queue.name: queue for queue in self._queues.seen_by(allows, limited)},
             cohorts=self._cohorts.seen_by(allows, limited),

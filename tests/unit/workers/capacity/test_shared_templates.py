@@ -8,6 +8,7 @@ from cluster_adapters.kube.objects import key_of
 from cluster_adapters.kube.resources import JOBS, POD_TEMPLATES, PROVISIONING_REQUESTS
 from cluster_adapters.ownership import Owner
 from dispatcher.api.workload import Phase
+from dispatcher.core.clusters.orphans import is_wanted
 from dispatcher.local import samples
 from tests.support.unit.counted import Counted, provision
 from tests.support.unit.rig import NAMESPACE
@@ -102,6 +103,15 @@ def test_it_is_collected_only_when_its_time_is_up_and_no_request_is_left():
     assert collect(rig) == shared
     assert collect(rig.submit().wait(GOOD_FOR + MARGIN_SECONDS + 1)) == shared
     assert collect(provision(rig).finish()) == []
+
+
+def test_it_is_an_orphan_even_while_the_job_that_made_it_runs():
+    rig = provision(after_jobs(BURST - 1).submit())
+    (shared,) = templates(rig).values()
+    views = rig.controllers.caches.views
+
+    assert Owner.of(shared).workload_uid == rig.workload().uid
+    assert not is_wanted(Owner.of(shared), rig.workload(), views["east"], views)
 
 
 def test_a_job_whose_shared_template_has_gone_asks_again():
