@@ -84,11 +84,11 @@ bench-replay: setup
 	$(BIN)/python -m tests.benchmarks.replay --robustness $(sort $(wildcard $(TRACES)/*.csv*))
 
 bench-strategies: setup
-	for seed in 600000 600005 600010; do \
+	for seed in 700000 700005 700010; do \
 		$(BIN)/roadstead simulate -f examples/simulation.yaml --seeds 5 --first-seed $$seed || exit; done
-	$(BIN)/roadstead simulate -f examples/simulation-shift.yaml --seeds 3 --first-seed 600000
+	$(BIN)/roadstead simulate -f examples/simulation-shift.yaml --seeds 3 --first-seed 700000
 	for trace in $(or $(sort $(wildcard $(TRACES)/*.csv*)),$(TRACES)/cluster03.csv.gz); do \
-		$(BIN)/roadstead simulate -f examples/simulation.yaml --jobs $$trace --seeds 1 --first-seed 600000 || exit; done
+		$(BIN)/roadstead simulate -f examples/simulation.yaml --jobs $$trace --seeds 1 --first-seed 700000 || exit; done
 
 docs: setup
 	$(BIN)/python -m tests.support.references

@@ -82,7 +82,7 @@ class Incremental(Model):
 class Adaptive(Model):
     """For the strategy of that name."""
 
-    wait_cost: Amount = Decimal(33)
+    wait_cost: Amount = Decimal(34)
     """How many idle node-minutes are as bad as one minute of a job's waiting. With prices, those
     are minutes of the cheapest cluster's nodes."""
 

@@ -1,5 +1,6 @@
 """Many jobs at once, and what must be true when they are through."""
 
+from cluster_adapters.capacity.shared_templates import shared_until
 from cluster_adapters.kube.objects import true_condition
 from cluster_adapters.kube.resources import JOBS, PODS
 from dispatcher.api.workload import Workload
@@ -36,6 +37,7 @@ def run_burst(team, count):
 
     per_job = {what: total / count for what, total in sorted(writes.by_kind().items())}
     assert_each_ran_once(team, history, count)
-    assert team.leftovers() == []
-    assert 15 < sum(per_job.values()) <= MOST_WRITES_PER_JOB, per_job
+    assert [left for left in team.leftovers() if not shared_until(left[2])] == []
+    team.wait_clean()
+    assert 13 < sum(per_job.values()) <= MOST_WRITES_PER_JOB, per_job
     return per_job

@@ -1249,7 +1249,7 @@ crds:
                           minimum: 0
                           pattern: ^[0-9]{1,9}(\.[0-9]{1,9})?$
                           x-kubernetes-int-or-string: true
-                          default: '33'
+                          default: '34'
                       type: object
                     preferredHeadStart:
                       description: 'For how long only the clusters that a job prefers are asked, while one of them can deliver.
