@@ -1,7 +1,7 @@
 """Workloads in bulk. Of many, only the columns that kubectl shows are read, being far smaller."""
 
 import contextlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
@@ -99,6 +99,14 @@ class WorkloadList:
     @cached_property
     def summaries(self) -> list[Summary]:
         return self.columns() if self.many else [Summary.of(each) for each, _ in self.whole]
+
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[None]:
+        """Reads the summaries meanwhile."""
+        with ThreadPoolExecutor(1) as pool:
+            read = pool.submit(lambda: self.summaries)
+            yield
+            read.result()
 
     def backlog(self) -> list[Summary]:
         """Those that are pending, and have never had quota."""

@@ -18,10 +18,12 @@ def prepare_command() -> None:
     _leave_bare("kubernetes")
     _leave_bare("kubernetes.config")
     # By default a long list of objects starts a full collection every few thousand of them.
-    gc.set_threshold(20_000, 10, 20)
+    gc.set_threshold(200_000, 10, 20)
 
 
 def prepare_service() -> None:
+    # Garbage would cost a service more memory than collecting it costs time.
+    gc.set_threshold(20_000, 10, 20)
     if platform.libc_ver()[0] == "glibc":
         import ctypes
 

@@ -43,16 +43,13 @@ _HEADERS = (
 
 def print_workloads(
     manager: Manager,
-    namespace: str,
+    listed: WorkloadList,
     wanted: Filter,
     output: Format,
     limit: int | None = None,
     page_number: int | None = None,
 ) -> None:
-    """No namespace means all."""
-    as_json = output is Format.JSON
-    everything = limit == 0 or (as_json and limit is None and page_number is None)
-    listed = WorkloadList(manager.client, namespace, in_full=everything)
+    namespace, as_json = listed.namespace, output is Format.JSON
     matching = matching_workloads(manager, listed, wanted)
     if not matching and not as_json:
         where = f" in namespace {namespace}; -A shows all" if namespace else ""

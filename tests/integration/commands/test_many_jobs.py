@@ -84,9 +84,8 @@ def test_a_table_is_paged_from_the_newest_and_json_is_whole(team, line, monkeypa
     monkeypatch.setattr(workloads, "PAGE_SIZE", 2)
 
     def get(output=Format.TABLE, wanted=None, **paging):
-        workloads.print_workloads(
-            team.manager, team.namespace, wanted or Filter(), output, **paging
-        )
+        listed = WorkloadList(team.client, team.namespace)
+        workloads.print_workloads(team.manager, listed, wanted or Filter(), output, **paging)
         return capsys.readouterr()
 
     def names(**options):

@@ -17,6 +17,7 @@ from dispatcher.client.groups import known
 from dispatcher.client.run.manifests import group_manifests_for
 from dispatcher.client.run.project import spec_from
 from dispatcher.client.submission import companions, submit
+from dispatcher.client.workload_list import WorkloadList
 from dispatcher.core.jobs.groups import Member, State
 from roadstead import InvalidInputError, NotFoundError, RoadsteadError
 from tests.support.unit.clients import client_of
@@ -250,7 +251,8 @@ def test_a_rerun_takes_a_failed_members_place(capsys):
         lab.client.why("tune")
     lab.client.manager.service_problem = lambda: None
     capsys.readouterr()
-    print_workloads(lab.client.manager, NAMESPACE, Filter(), Format.TABLE)
+    manager = lab.client.manager
+    print_workloads(manager, WorkloadList(manager.client, NAMESPACE), Filter(), Format.TABLE)
     print_workload(lab.client.manager, NAMESPACE, "tune", Format.TABLE, Filter())
     _, group, report, _, first, *_ = capsys.readouterr().out.splitlines()
     assert group.split()[:3] == ["tune", "gpu", "Succeeded"]
@@ -368,7 +370,8 @@ def test_a_group_is_judged_by_its_reruns_and_stays_one_row(capsys):
     lab.end("tune-0", "Failed"), lab.end("tune-1")
     lab.client.manager.service_problem = lambda: None
     capsys.readouterr()
-    print_workloads(lab.client.manager, NAMESPACE, Filter(queue="gpu"), Format.TABLE)
+    listed = WorkloadList(lab.client.manager.client, NAMESPACE)
+    print_workloads(lab.client.manager, listed, Filter(queue="gpu"), Format.TABLE)
     print_workload(lab.client.manager, NAMESPACE, "tune", Format.TABLE, Filter(phase="Failed"))
     printed = [line.split()[0] for line in capsys.readouterr().out.splitlines() if line]
     assert printed == ["NAME", "tune", "NAME", "tune-0", "1"]
