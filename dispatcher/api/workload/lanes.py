@@ -115,6 +115,8 @@ class Lane(Model):
     """Set on a stranded copy that nothing is known to have stopped."""
     written_off: Admission | None = None
     """The quota that a stranded copy takes back if its cluster returns in time."""
+    served: bool | None = None
+    """Set on a service's copy that was running when it was stranded. Its return is no start."""
     predecessor: Admission | None = None
     """The quota of a service's other copy, which serves here during a move or is being stopped."""
 

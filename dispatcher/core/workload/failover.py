@@ -14,7 +14,6 @@ from dispatcher.core.workload.eviction import evict, leave
 from dispatcher.core.workload.status_builder import StatusBuilder
 from workers.protocol.messages import ObservedState, Verb
 
-CLUSTER_RETURNED = "ClusterReturned"
 OVERLAP = "Overlap"
 WAITING_FOR_CLUSTER = "WaitingForCluster"
 
@@ -128,6 +127,8 @@ def _strand(builder: StatusBuilder, lane: Lane, cause: Cause) -> None:
     if builder.status.phase is not Phase.EVICTING:
         builder.order(lane, Verb.WATCH)
         lane.written_off = builder.status.admission
+        if builder.workload.spec.serving and builder.status.phase is Phase.RUNNING:
+            lane.served = True
         evict(builder, cause, pause=False)
     builder.show(lane, LaneState.STRANDED, cause.message, within=0)
 
@@ -219,4 +220,4 @@ def _reinstate(builder: StatusBuilder, lane: Lane) -> None:
     builder.show(lane, LaneState.WON)
     builder.order(lane, Verb.START)
     message = f"Cluster {lane.name} returned with the job, and keeps it."
-    builder.move(Phase.ADMITTED, Cause(reason=CLUSTER_RETURNED, message=message))
+    builder.move(Phase.ADMITTED, Cause(reason="ClusterReturned", message=message))

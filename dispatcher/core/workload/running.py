@@ -39,14 +39,7 @@ def follow_copy(builder: StatusBuilder) -> None:
 
 
 def _follow_report(builder: StatusBuilder, lane: Lane, received: ReceivedReport) -> None:
-    copy = received.report.copy_state
-    if (
-        builder.status.reason == failover.CLUSTER_RETURNED
-        and copy
-        and copy.serving
-        and copy.serving.ready_replicas
-    ):
-        # It has served throughout, so this is no start.
+    if lane.served and received.report.copy_state:
         _note_running(builder, lane)
     starting = builder.status.phase is Phase.ADMITTED
     match received.report.finding:

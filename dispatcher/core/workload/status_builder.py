@@ -164,7 +164,7 @@ class StatusBuilder:
             lane.predecessor, within = None, 0
         lane.order = lane.ordered_at = lane.copy_uid = lane.copy_started_at = None
         lane.first_index = lane.alternative = lane.overrides = None
-        lane.lease = lane.written_off = lane.may_be_running = None
+        lane.lease = lane.written_off = lane.may_be_running = lane.served = None
         lane.copy_is_over = lane.stop_overdue = lane.troubled_since = None
         lane.disrupted_pods = lane.disruption = lane.disrupted_at = None
         self.write_within(within)

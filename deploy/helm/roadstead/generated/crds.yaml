@@ -2660,6 +2660,9 @@ crds:
                               - jobDigest
                               - podSetAssignments
                               type: object
+                            served:
+                              type: boolean
+                              description: Set on a service's copy that was running when it was stranded. Its return is no start.
                             predecessor:
                               description: The quota of a service's other copy, which serves here during a move or is being stopped.
                               properties:

@@ -117,6 +117,7 @@ def _follow_predecessor(builder: StatusBuilder, lane: Lane) -> None:
     status, cluster = builder.status, builder.cluster(lane)
     if failover.is_lost(builder, lane):
         lane.written_off, lane.predecessor, lane.may_be_running = lane.predecessor, None, True
+        lane.served = True
         cause = failover.loss_of(builder, lane)
         builder.show(lane, LaneState.STRANDED, cause.message, within=0)
         _go_on_alone(builder, cause)

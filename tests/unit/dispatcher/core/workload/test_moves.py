@@ -383,6 +383,13 @@ def test_a_copy_that_returns_with_an_unready_replica_is_not_evicted_for_it():
     assert (fleet.place, fleet.status.attempt) == ((Phase.RUNNING, "east"), 1)
 
 
+@pytest.mark.parametrize("drained", [False, True])
+def test_a_copy_that_returns_is_not_starting_whatever_its_first_report_says(drained):
+    fleet = Fleet().ready_on("east", 1 if drained else 0).lose("east").drain("west")
+    fleet.drain("east", on=drained).probe().wait(5).wait(5).ready_on("east", 1).wait(3600).wait(60)
+    assert (fleet.place, fleet.status.attempt) == ((Phase.RUNNING, "east"), 1)
+
+
 def test_a_scheduled_drain_moves_it_when_its_time_has_come():
     fleet = Fleet()
     at = format_time(fleet.manager.wall_clock() + 3600)
