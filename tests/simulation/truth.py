@@ -115,7 +115,7 @@ class ServiceCopy(Copy):
     def note_lane(self, lane):
         """The copy that a move has left behind is given up on if its cluster is lost meanwhile."""
         was, self.is_left_behind = self.is_left_behind, "predecessor" in lane
-        if was and not self.is_left_behind and lane.get("order") == "Withdraw":
+        if was and not self.is_left_behind and lane.get("order") in ("Withdraw", None):
             self.ever_written_off |= self.cluster.was_lost()
 
     def note_pod(self, name, pod):
@@ -209,5 +209,7 @@ class Truth:
                 if lane["state"] in ("Stranded", "Won"):
                     copy.written_off = lane["state"] == "Stranded"
                     copy.ever_written_off |= copy.written_off
-                if isinstance(copy, ServiceCopy):
-                    copy.note_lane(lane)
+        lanes = {lane.get("copyUID"): lane for lane in status.get("clusters", [])}
+        for copy in job.copies:
+            if isinstance(copy, ServiceCopy):
+                copy.note_lane(lanes.get(copy.uid, {}))
