@@ -78,7 +78,7 @@ class ServingState:
     seen: bool = True
     """Its controller has seen its present spec."""
     pods: int | None = None
-    """How many live or are about to, terminating ones too. None unless counted after that."""
+    """How many live or are about to. None unless counted after that, with none terminating."""
 
 
 @dataclass(frozen=True)

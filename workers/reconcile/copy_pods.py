@@ -58,6 +58,11 @@ class CopyPods:
     def live(self) -> list[Obj]:
         return [pod for pod in self.listed if is_live(pod)]
 
+    @property
+    def any_runs(self) -> bool:
+        """Ended pods say nothing: one that is deleted before its start is Failed too."""
+        return any(map(_has_run, self.live))
+
     def endings(self) -> dict[str, Any]:
         """The fields of a report that tell of pods which have stopped."""
         ends, previous = self._ends.values(), self._previous
@@ -114,9 +119,9 @@ class CopyPods:
             return state
         steady = sum(pods.count for pods in kind.pod_sets(copy))
         # Nor does it wait for them before it makes the pods that it lacks.
-        live = max(len(self.live), steady + sum(map(is_deleting, self.live)))
-        rolled_out = state.serving.rolled_out and live <= steady
-        return replace(state, serving=replace(state.serving, rolled_out=rolled_out, pods=live))
+        pods = None if any(map(is_deleting, self.live)) else max(len(self.live), steady)
+        rolled_out = state.serving.rolled_out and pods == steady
+        return replace(state, serving=replace(state.serving, rolled_out=rolled_out, pods=pods))
 
     def _containers_started(self) -> bool | None:
         if self._ends or (self._previous and self._previous.containers_started):

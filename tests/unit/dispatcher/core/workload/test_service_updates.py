@@ -121,6 +121,16 @@ def test_a_terminating_pod_keeps_its_quota_beside_a_replica_that_is_yet_to_be_ma
     assert rig.wait(120).settles().state[:2] == (1, 1)
 
 
+def test_a_terminating_pod_keeps_its_quota_beside_a_surge_that_is_yet_to_be_made():
+    rig = ServiceRig().serve(3).roll("v2").answer()
+    east, stopping = rig.clusters["east"], {"deletionTimestamp": "2026-01-01T00:00:00Z"}
+    metadata = {"namespace": NAMESPACE, "name": "old"} | stopping
+    pod = east.create(PODS, merged(rig.copy["spec"]["template"], {"metadata": metadata}))
+    assert rig.scale(1).shows(replicas=1, updatedReplicas=0).wait(120).state[:2] == (4, 1)
+    east.delete(PODS, pod)
+    assert rig.wait(120).state[:2] == (2, 1)
+
+
 def test_failed_provisioning_returns_the_quota_and_is_tried_again():
     rig = ServiceRig().serve().scale(5).answer(FAILED)
     assert (rig.state, rig.requested()) == ((2, 2, "v1", "UpdateWaiting"), [])
