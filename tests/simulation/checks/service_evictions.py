@@ -20,6 +20,7 @@ class ServicesKeepServing(EvictionsHaveCauses):
         self._none_ready = {}
         """When a copy that has served first had no ready replica, and when it last had none."""
         self._none_ready_at = {}
+        self._some_ready_at = {}
         self._drained_at = {}
         for resource in SERVICE_KINDS:
             self.watch_clusters(resource, self._service_copy_changed)
@@ -39,8 +40,7 @@ class ServicesKeepServing(EvictionsHaveCauses):
         now = self.world.now
         if _ready(old) < old["spec"]["replicas"]:
             self._unready_until[copy] = now
-        if not _ready(old):
-            self._none_ready_at[copy] = now
+        (self._some_ready_at if _ready(old) else self._none_ready_at)[copy] = now
         if copy in self._has_served and new and not (_ready(old) and _ready(new)):
             self._none_ready[copy] = self._none_ready.get(copy, (now,))[0], now
         if new is None and cluster.caller and copy.pods and copy not in self._evicted:
@@ -54,7 +54,11 @@ class ServicesKeepServing(EvictionsHaveCauses):
             return
         kept = self._kept(after)
         if after.get("phase") == "Running":
-            self._has_served.add(self._winner(after))
+            winner = self._winner(after)
+            if winner in self._some_ready_at and not _ready(winner.latest):
+                # Its last ready replica can go just before it is shown as Running.
+                self._none_ready.setdefault(winner, (self._some_ready_at[winner], self.world.now))
+            self._has_served.add(winner)
         for copy in self._kept(before):
             if copy not in kept:
                 self._evicted.add(copy)
@@ -100,7 +104,8 @@ class ServicesKeepServing(EvictionsHaveCauses):
         if reason == "ClusterDrained" and copy.job.plan.stateless and copy.ready:
             # It had nothing to keep, as far as anybody could know.
             drained_at = self._drained_at.get(copy.cluster.name, self.world.now)
-            if self._none_ready_at.get(copy, 0.0) < drained_at - _NEWS_SECONDS:
+            was_unready = self._none_ready_at.get(copy, 0.0) >= drained_at - _NEWS_SECONDS
+            if _ready(copy.latest) and not was_unready:
                 return False
         return super()._really_happened(reason, copy, workload)
 
