@@ -253,6 +253,8 @@ class Report(Message):
     """Some of the copy's pods may not exist yet."""
     containers_started: bool | None = None
     """Whether any of the copy's has ever been seen to. None if its pods were not read."""
+    ran_while_stopping: bool = False
+    """One of its containers was seen to run during this withdrawal."""
     step: Step | None = None
     """The worker's latest step. Later reports repeat it, since any may be lost."""
     step_before: Step | None = None

@@ -49,6 +49,9 @@ class OrderReconciler(ABC):
         capacity = CAPACITIES[order.provider]
         self._capacity = capacity(order, cluster, self._previous, surveyor, assignment.now)
         self._released = bool(self._previous and self._previous.released)
+        self._ran_while_stopping = bool(
+            previous and previous.revision == order.revision and previous.ran_while_stopping
+        )
         self._companions = Companions(order, cluster, secrets)
         self._pods = self._fresh_pods()
         self._may_have_pods = False
@@ -114,6 +117,7 @@ class OrderReconciler(ABC):
         if self._kind.is_cleaning_up(self._cluster, self._owner):
             return 1
         pods = self._fresh_pods()
+        self._ran_while_stopping |= pods.any_runs
         overdue = repeated is ObservedState.STOPPING and earlier and earlier.reason != KEEPING_LOGS
         left = [pod for pod in pods.live if overdue and not is_deleting(pod)]
         if left and self._logs_are_captured(self._owner, pods):
@@ -155,5 +159,6 @@ class OrderReconciler(ABC):
         return self._found(finding, message, reason=reason, copy_state=state, lacks_pods=lacks_pods)
 
     def _found(self, finding: ObservedState, message: str = "", **fields: Any) -> Report:
-        known = self._capacity.report_fields() | self._pods.endings() | {"released": self._released}
+        known = self._capacity.report_fields() | self._pods.endings()
+        known |= {"released": self._released, "ran_while_stopping": self._ran_while_stopping}
         return self._assignment.report(finding, message, **known | fields)

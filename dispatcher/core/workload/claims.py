@@ -35,6 +35,13 @@ def forget_unwritten_claims(builder: StatusBuilder, lane: Lane) -> None:
         status.written_claims = None
 
 
+def note_late_start(builder: StatusBuilder) -> None:
+    """A container can still start between the decision to give its copy up and its removal."""
+    lane = builder.winner
+    if lane and (received := builder.received(lane)) and received.report.ran_while_stopping:
+        record_claims(builder, lane)
+
+
 def _shows_that_none_ran(report: Report) -> bool:
     """A worker reads no pods while the copy is still stopped, as it is during a hand-over."""
     if report.containers_started is None:

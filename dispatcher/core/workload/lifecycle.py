@@ -11,7 +11,7 @@ from dispatcher.core.history import usage_recording
 from dispatcher.core.jobs.dependencies import NEVER_STARTS
 from dispatcher.core.jobs.run_time import OUT_OF_TIME
 from dispatcher.core.state.decision_input import DecisionInput, Grant
-from dispatcher.core.workload import disruptions, failover, progress, race, results, running
+from dispatcher.core.workload import claims, disruptions, failover, progress, race, results, running
 from dispatcher.core.workload.companions import unaccepted_change
 from dispatcher.core.workload.eviction import DEACTIVATED, out_of_time, reason_to_deactivate
 from dispatcher.core.workload.orders import retained_until
@@ -44,6 +44,7 @@ def decide(workload: Workload, inputs: DecisionInput) -> Decision:
         if results.wants_result(builder.status, lane):
             disruptions.record_disruptions(builder, lane)
             progress.record_progress(builder, lane)
+    claims.note_late_start(builder)
     results.record_reported_result(builder)
     failover.note_end_of_wait(builder)
     moves.follow_other_copies(builder)

@@ -3,7 +3,7 @@
 import pytest
 
 from cluster_adapters import names
-from cluster_adapters.kube.resources import JOBS, PROVISIONING_REQUESTS, VOLUME_CLAIMS
+from cluster_adapters.kube.resources import JOBS, PODS, PROVISIONING_REQUESTS, VOLUME_CLAIMS
 from dispatcher.api.cluster import WorkerCluster
 from dispatcher.api.workload import Workload
 from dispatcher.core.jobs import intake, validation
@@ -164,6 +164,22 @@ def test_a_failed_start_binds_it_only_if_a_container_ran(init, clusters):
     shown = {"phase": "Pending", "initContainerStatuses": [{"name": "fetch", "state": init}]}
     rig = submitted().answer().add_pod(shown).wait(20 * 60)
     assert rig.workload().status.last_eviction.reason == "PodsReadyTimeout"
+    assert asked(rig.wait(60).wait(60).wait(5)) == clusters
+
+
+@pytest.mark.parametrize(
+    ("phase", "clusters"), [("Failed", ["east", "west"]), ("Running", ["east"])]
+)
+def test_a_container_that_starts_while_the_job_is_given_up_binds_it(phase, clusters):
+    rig = submitted().answer().add_pod({"phase": "Pending"})
+    east = rig.clusters["east"]
+    east.patch(PODS, NAMESPACE, "train-0", {"metadata": {"finalizers": ["example.com/slow"]}})
+    status = rig.wait(20 * 60).workload().status
+    assert (status.phase, status.written_claims) == ("Evicting", None)
+    late = east.get(PODS, NAMESPACE, "train-0")
+    east.set_status(PODS, late, {"phase": phase})
+    rig.wait(1)
+    east.erase(PODS, late)
     assert asked(rig.wait(60).wait(60).wait(5)) == clusters
 
 
