@@ -58,7 +58,7 @@ class WebServer:
         own_url = http_url(inside, listener.getsockname()[1]) if inside else url
 
         def load_app() -> ASGIApp:
-            # They take half a second and a dozen MiB, which a takeover should not wait for.
+            # They are slow to load, which a takeover should not wait for.
             from dispatcher.server.app import make_app
             from dispatcher.server.routes import add_routes
 
