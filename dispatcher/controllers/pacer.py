@@ -54,7 +54,7 @@ class Pacer:
     def take_turns(self, workload: Workload, status: WorkloadStatus, inputs: DecisionInput) -> bool:
         """Counts the status before it is written. False if it must be decided again."""
         with self._lock:
-            if not self._lines.has_room(workload, status):
+            if not self._lines.has_room(workload, status, inputs):
                 return False
             due = self._lines.follow(workload, status, inputs)
             self._demands.follow(workload.key, status)

@@ -71,8 +71,8 @@ class RequestLines:
         place, lines = _place(workload), self._lines.get(_controller(workload, dispatch), {})
         return {cluster: line.turn(place, now) for cluster, line in lines.items()}
 
-    def has_room(self, workload: Workload, status: WorkloadStatus) -> bool:
-        """Whether the new requests of this status keep the bound. Another job may have asked."""
+    def has_room(self, workload: Workload, status: WorkloadStatus, inputs: DecisionInput) -> bool:
+        """Whether the new requests of this status keep the bounds. Another job may have asked."""
         entry, recorded = _entry(workload, status), _entry(workload, workload.status)
         if entry is None:
             return True
@@ -80,8 +80,10 @@ class RequestLines:
         new = (entry.asks - recorded.asks if recorded else entry.asks) & lines.keys()
         # An earlier request also turns unanswered, when its cluster goes away.
         new &= {name for name, *_ in _requests(status) - _requests(workload.status)}
+        out_of_turn = {name for name, turn in inputs.turns.items() if turn.comes_in}
         return all(
-            workload.key in lines[name].asked_at or len(lines[name].asked_at) < MOST_UNANSWERED
+            workload.key in lines[name].asked_at
+            or len(lines[name].asked_at) < (MOST_UNANSWERED if name in out_of_turn else WINDOW)
             for name in new
         )
 

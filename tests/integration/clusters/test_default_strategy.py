@@ -109,19 +109,20 @@ def test_a_job_goes_to_idle_nodes_that_no_job_of_ours_has_left(team):
 
 @pytest.mark.slow
 def test_an_autoscaler_gets_another_request_for_each_that_it_answers(team):
-    count = WINDOW + 2
-    team.queue(gpus=16 * count, by_hand=True, clusters=[EAST], strategy=None)
-    team.submit(*(team.job(f"job-{number}") for number in range(count)))
+    names = [f"job-{number}" for number in range(WINDOW + 2)]
+    team.queue(gpus=16 * len(names), by_hand=True, clusters=[EAST], strategy=None)
+    team.submit(*map(team.job, names))
 
     def requests():
         return len(team.remote(PROVISIONING_REQUESTS, EAST))
 
-    for name in (f"job-{WINDOW}", f"job-{WINDOW + 1}"):
-        team.wait(name, where=lambda status: status.clusters)
-    why = team.cli_json("why", name, "-n", team.namespace)
+    # Jobs that arrive together are decided side by side, so any of them may be too late.
+    lanes = {name: team.wait(name, where=lambda s: s.clusters).lane(EAST) for name in names}
+    next_in_line, last = (name for name in names if lanes[name].order is None)
+    why = team.cli_json("why", last, "-n", team.namespace)
     assert [cluster["code"] for cluster in why["clusters"]] == ["AutoscalerBacklog"]
     assert until(lambda: requests() >= WINDOW and requests(), "the window to fill") == WINDOW
 
     team.answer(EAST, PROVISIONED[:1])
-    team.wait_lane(EAST, "Requested", f"job-{WINDOW}")
-    assert team.workload(name).status.lane(EAST).order is None
+    team.wait_lane(EAST, "Requested", next_in_line)
+    assert team.workload(last).status.lane(EAST).order is None

@@ -4,11 +4,15 @@ from unittest.mock import patch
 
 import pytest
 
+from cluster_adapters.kinds.batch_job.kind import BatchJob
 from cluster_adapters.kube.resources import JOBS, PROVISIONING_REQUESTS
 from dispatcher.api.queues import GlobalQueue, LocalQueue
 from dispatcher.api.workload import Workload
+from dispatcher.cache.job_cache import workload_key
+from dispatcher.controllers import workloads
 from dispatcher.core.state.turns import MOST_UNANSWERED, WINDOW
 from dispatcher.core.strategies import pacing
+from dispatcher.core.workload.lifecycle import decide
 from dispatcher.leader.wiring import Enqueuers
 from dispatcher.local import samples
 from tests.support.integration.team import BY_HAND, PROVISIONED
@@ -36,6 +40,23 @@ def test_a_burst_is_held_at_the_window():
     rig = submit_together(Rig(spec=AMPLE), WINDOW + 2)
     assert unanswered(rig) == [f"job-{number:02}" for number in range(WINDOW)]
     assert MOST_UNANSWERED * 0.4 < 30, "at 2.5 answers a second, none is taken for ignored"
+
+
+@pytest.mark.parametrize("strategy", [None, "AllAtOnce", "Incremental"])
+def test_of_two_jobs_that_are_decided_at_once_one_takes_the_last_place(two_at_a_time, strategy):
+    rig = Rig(spec=AMPLE, strategy=strategy).submit("first")
+    jobs = (BatchJob().claim(samples.gpu_job(n, NAMESPACE, "gpu")) for n in ("slower", "quicker"))
+    slower, quicker = (workload_key(rig.manager.create(JOBS, job)) for job in jobs)
+
+    def overtaken(workload, inputs):
+        if workload.key == slower:
+            rig.controllers.workloads.reconcile(quicker)
+        return decide(workload, inputs)
+
+    with patch.object(workloads, "decide", overtaken):
+        rig.controllers.workloads.reconcile(slower)
+    assert unanswered(rig.wait(0)) == ["first", "quicker"]
+    assert unanswered(answer_one(rig, "first", ACCEPTED)) == ["quicker", "slower"]
 
 
 @pytest.mark.parametrize("strategy", [None, "AllAtOnce", "Incremental"])
