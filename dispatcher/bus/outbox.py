@@ -13,7 +13,7 @@ from cluster_adapters.kube.objects import Key
 from dispatcher.core.state.decision_input import ReceivedReport
 from dispatcher.core.workload.orders import Directive
 from workers.bus.base import Epoch
-from workers.protocol.messages import Instruction, Order, Report
+from workers.protocol.messages import Instruction, ObservedState, Order, Report, Verb
 
 _FIRST_REPEAT = 2.0
 _LONGEST_REPEAT = 30.0
@@ -33,6 +33,8 @@ class OrderBus(Protocol):
 @dataclass
 class _Delivery:
     workload: Key
+    only_asked: bool
+    """Every order of this race has gone through here, and none has let the cluster make a copy."""
     revision: int = 0
     sent_at: float = -math.inf
     tries: int = 0
@@ -59,6 +61,8 @@ class _Delivery:
     def as_sent(self, order: Order) -> Order:
         """Without its companions once the copy has started. The members of a sweep each bring
         the same code, and together they would fill Redis. A service goes on needing its own."""
+        if self.only_asked and order.verb is Verb.WITHDRAW:
+            return order.model_copy(update={"may_have_copy": False})
         if any(each.read_at is not None for each in order.companions):
             return order
         if _has_started(self.answer):
@@ -125,6 +129,9 @@ class Outbox:
             delivery = self._deliveries.get(report.key, {}).get(cluster)
             if delivery is None:
                 return None
+            if delivery.only_asked and report.finding is ObservedState.PREPARED:
+                # Otherwise an agent could win with a copy that nobody ordered.
+                return None
             old = delivery.received.report if delivery.received else None
             if old and (report.revision, report.sequence) <= (old.revision, old.sequence):
                 return None
@@ -172,8 +179,11 @@ class Outbox:
                 return math.inf
             deliveries = self._deliveries.setdefault(uid, {})
             for directive in directives:
-                delivery = deliveries.setdefault(directive.cluster.name, _Delivery(workload))
-                version = job_version if directive.lane.may_prepare else ""
+                asks = directive.verb is Verb.PROVISION and not directive.may_prepare
+                first = _Delivery(workload, asks and directive.raced_at >= self._listening_since)
+                delivery = deliveries.setdefault(directive.cluster.name, first)
+                delivery.only_asked &= asks or directive.verb is Verb.WITHDRAW
+                version = job_version if directive.may_prepare else ""
                 if directive.revision > delivery.revision or version != delivery.job_version:
                     delivery.revision = max(delivery.revision, directive.revision)
                     delivery.job_version = version

@@ -235,7 +235,7 @@ class WorkloadController:
             workload = self._jobs.patch_workload(workload, {}, {"active": False})
         # Neither the bus nor the job may hold the other up.
         try:
-            repeat_at = self._send_orders(workload, kind, job, inputs)
+            repeat_at = self._send_orders(workload, kind, job, inputs, decision.status)
         finally:
             mirror_at = self._mirror(workload, kind, job, inputs)
         staged_at = fault_injection.next_check_at(workload, inputs)
@@ -338,7 +338,12 @@ class WorkloadController:
             listener(before, after)
 
     def _send_orders(
-        self, workload: Workload, kind: JobKind, job: Obj | None, inputs: DecisionInput
+        self,
+        workload: Workload,
+        kind: JobKind,
+        job: Obj | None,
+        inputs: DecisionInput,
+        decided: WorkloadStatus,
     ) -> float:
         namespace = workload.key[0]
 
@@ -352,7 +357,7 @@ class WorkloadController:
             source = orders.Source(kind, job, defaults, brought, has_successor, labels)
             return orders.build_order(workload, directive, self._installation, source)
 
-        directives = orders.directives(workload, inputs)
+        directives = orders.directives(workload, inputs, decided)
         version = job["metadata"].get("resourceVersion", "") if job else ""
         return self._outbox.deliver(
             workload.key, workload.uid, directives, build, inputs.now, version

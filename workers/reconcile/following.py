@@ -39,13 +39,16 @@ def follow(
         again = once(replace(assignment, instruction=_as_prepare(order)))
         if again.finding is ObservedState.PREPARED:
             return again.model_copy(update={"step_before": previous.step_before})
-    report = once(assignment)
+    # Preparing reads the requests again, so an earlier report that they are provisioned will do.
+    current = previous if previous and previous.revision == order.revision else None
+    known = current if current and current.finding is ObservedState.PROVISIONED else None
+    report = known or once(assignment)
     if report.finding is not ObservedState.PROVISIONED:
         return report
     prepared = once(replace(assignment, instruction=_as_prepare(order), previous=report))
     if prepared.finding is not ObservedState.PREPARED:
         # The order Prepare follows, and the dispatcher knows what to make of its setbacks.
-        return report
+        return once(assignment) if known else report
     return prepared.model_copy(update={"step_before": report.step})
 
 

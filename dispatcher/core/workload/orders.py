@@ -1,4 +1,4 @@
-"""Orders follow from the recorded Workload alone, so any leader derives the same ones."""
+"""The orders that the recorded Workload justifies, so any leader derives the same ones."""
 
 from dataclasses import dataclass, replace
 
@@ -37,6 +37,8 @@ class Directive:
     verb: Verb
     revision: int
     now: float = 0.0
+    may_prepare: bool = False
+    raced_at: float = 0.0
 
 
 def retained_until(status: WorkloadStatus) -> float:
@@ -44,13 +46,19 @@ def retained_until(status: WorkloadStatus) -> float:
     return status.result.finished_at + (status.dispatch.retain_finished if status.dispatch else 0)
 
 
-def directives(workload: Workload, inputs: DecisionInput) -> list[Directive]:
+def directives(
+    workload: Workload, inputs: DecisionInput, decided: WorkloadStatus
+) -> list[Directive]:
+    """`decided` may be unwritten. It only picks, of the lanes that may prepare, one that does."""
     status, found = workload.status, []
     for lane in status.clusters:
         cluster = inputs.clusters.get(lane.name)
         if cluster is None or cluster.cut_off or lane.order is None:
             continue
-        directive = Directive(cluster, lane, lane.order, lane.revision, inputs.now)
+        may_prepare = lane.may_prepare and _is_to_prepare(status, decided.lane(lane.name))
+        directive = Directive(
+            cluster, lane, lane.order, lane.revision, inputs.now, may_prepare, status.raced_at or 0
+        )
         if status.result and lane.order is not Verb.WITHDRAW and inputs.job_shows_result:
             # The recorded result justifies this last order, so it needs no write of its own.
             over = workload.deleting or cluster.removing or inputs.now >= retained_until(status)
@@ -93,7 +101,7 @@ def build_order(
         overdue=bool(lane.overdue),
         copy_uid=lane.copy_uid,
         may_have_copy=bool(lane.copy_uid) or lane.prepared_serial == lane.serial,
-        may_prepare=lane.may_prepare and not _copy_could_change(workload.status),
+        may_prepare=directive.may_prepare,
         keep_result=wants_result(workload.status, lane),
         await_logs=finished_there and not source.has_successor,
         preempted=workload.status.reason == PREEMPTED,
@@ -126,7 +134,17 @@ def build_order(
     return order.model_copy(update=manifests.for_race(first_index) | further)
 
 
-def _copy_could_change(status: WorkloadStatus) -> bool:
+def _is_to_prepare(status: WorkloadStatus, decided: Lane | None) -> bool:
+    chosen = decided is not None and decided.order is Verb.PREPARE
+    return (chosen or prepares_alone(status)) and not copy_could_change(status)
+
+
+def prepares_alone(status: WorkloadStatus) -> bool:
+    """Only one cluster is allowed a copy, so it need not wait to be chosen."""
+    return sum(lane.may_prepare or lane.order is Verb.PREPARE for lane in status.clusters) == 1
+
+
+def copy_could_change(status: WorkloadStatus) -> bool:
     """Another flavor may yet win, or an earlier copy report more progress."""
     return bool(status.alternatives) or any(lane.copy_uid for lane in status.clusters)
 

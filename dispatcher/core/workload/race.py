@@ -3,6 +3,7 @@
 from cluster_adapters.duration import format_duration
 from cluster_adapters.kinds.base import AdjustableKind
 from cluster_adapters.kinds.registry import kind_for
+from cluster_adapters.kube.resources import PODS
 from dispatcher.api.base import Cause
 from dispatcher.api.dispatch import Dispatch
 from dispatcher.api.workload import Lane, LaneState, Lease, Phase, WorkloadStatus
@@ -15,6 +16,7 @@ from dispatcher.core.state import alternatives
 from dispatcher.core.state.decision_input import ClusterView, Grant
 from dispatcher.core.workload import failover
 from dispatcher.core.workload.eviction import evict, leave, reason_to_stop
+from dispatcher.core.workload.orders import copy_could_change, prepares_alone
 from dispatcher.core.workload.racing import flavors
 from dispatcher.core.workload.racing.lanes import (
     ASKING,
@@ -33,6 +35,7 @@ from workers.protocol.messages import ObservedState, Verb
 
 _EMPTY_RACE_WAIT_SECONDS = 120.0
 _MOST_UNASKED_NAMED = 4
+_PREPARE_WRITE_DELAY = 2.0
 
 
 def begin(builder: StatusBuilder, grant: Grant) -> None:
@@ -71,7 +74,7 @@ def race(builder: StatusBuilder) -> None:
     flavors.follow_lanes(builder, lanes)
     if not _prepare_first_provisioned(builder, lanes):
         (follow_strategy if is_staggered(builder) else ask_along)(builder, lanes)
-    _let_a_lone_cluster_prepare(builder, lanes)
+    _allow_copies(builder, lanes)
     taking_part = {lane.state for lane in lanes} - {LaneState.SAT_OUT}
     if len(lanes) == len(clusters) and taking_part == {LaneState.FAILED}:
         message = f"Every cluster in the race failed. {_summary(lanes)}"
@@ -142,20 +145,28 @@ def _prepare_first_provisioned(builder: StatusBuilder, lanes: list[Lane]) -> boo
     first = first_provisioned(builder, lanes)
     ready = (first, None) if first else flavors.first_provisioned(builder)
     if ready:
+        status, lane = builder.status, ready[0]
+        # Its present order then carries the word, and the commit usually overtakes this write.
+        allowed = lane.may_prepare and not (prepares_alone(status) or copy_could_change(status))
         flavors.choose(builder, *ready)
-        builder.order(ready[0], Verb.PREPARE)
+        builder.order(lane, Verb.PREPARE, within=_PREPARE_WRITE_DELAY if allowed else 0)
     return bool(ready)
 
 
-def _let_a_lone_cluster_prepare(builder: StatusBuilder, lanes: list[Lane]) -> None:
-    """If a race begins with one cluster, that need not wait for the order Prepare.
+def _allow_copies(builder: StatusBuilder, lanes: list[Lane]) -> None:
+    """The clusters that a race begins with need no further write to prepare a copy.
 
-    Its serial then keeps one flavor, so this is only for a job that can have no other.
+    Their serials then keep one flavor, so this is only for a job that can have no other.
     """
-    grant, asked = builder.inputs.verdict, [lane for lane in lanes if lane.order is Verb.PROVISION]
+    grant, job = builder.inputs.verdict, builder.workload.spec.job_ref
     begins = builder.workload.status.phase is Phase.PENDING
-    if begins and isinstance(grant, Grant) and grant.only_choice and len(asked) == 1:
-        asked[0].prepared_serial = asked[0].serial
+    if not (begins and isinstance(grant, Grant) and grant.only_choice):
+        return
+    # A request for plain Pods goes without their manifests.
+    if (kind := kind_for(job.api_version, job.kind)) and kind.stored_as is not PODS:
+        for lane in lanes:
+            if lane.order is Verb.PROVISION:
+                lane.prepared_serial = lane.serial
 
 
 def commit_winner(builder: StatusBuilder, winner: Lane) -> None:

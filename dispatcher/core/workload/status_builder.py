@@ -133,12 +133,12 @@ class StatusBuilder:
             lane.state, lane.message, lane.reason = state, message, reason or None
             self.write_within(within)
 
-    def order(self, lane: Lane, verb: Verb) -> None:
+    def order(self, lane: Lane, verb: Verb, within: float = 0.0) -> None:
         lane.order, lane.ordered_at = verb, self.now
         lane.revision += 1
         if verb is Verb.PREPARE:
             lane.prepared_serial = lane.serial
-        self.write_within(0)
+        self.write_within(within)
 
     def withdraw(self, lane: Lane) -> None:
         lane.written_off = None

@@ -70,10 +70,10 @@ class Counted(Rig):
         self.controllers.received(cluster, self.reports[lane])
 
 
-def provision(rig):
+def provision(rig, cluster="east"):
     """Without the time that `answer` lets pass, in which minor changes would be written."""
-    east = rig.clusters["east"]
-    for request in east.list(PROVISIONING_REQUESTS):
+    server = rig.clusters[cluster]
+    for request in server.list(PROVISIONING_REQUESTS):
         provisioned = {"type": "Provisioned", "status": "True", "reason": "So", "message": ""}
-        east.set_status(PROVISIONING_REQUESTS, request, {"conditions": [provisioned]})
+        server.set_status(PROVISIONING_REQUESTS, request, {"conditions": [provisioned]})
     return rig.wait(0)

@@ -12,6 +12,7 @@ from dispatcher.admin.agents import AUTHORITY_ANNOTATION, REDIS_ANNOTATION, adve
 from dispatcher.api.cluster import WorkerCluster
 from dispatcher.api.workload import Lane
 from dispatcher.bus.agent_validation import MAX_ORPHAN_OWNERS, validated
+from tests.support.unit.counted import Counted
 from tests.support.unit.rig import NAMESPACE, Rig
 from workers.protocol import wire
 from workers.protocol.messages import (
@@ -37,7 +38,7 @@ PROBE = {"type": "probe", "health": "Ready", "covers": 3}
 @pytest.fixture(scope="module")
 def order():
     """To prepare a copy."""
-    rig, sent = Rig(("east", "west"), strategy="AllAtOnce").submit(), []
+    rig, sent = Counted(old_worker=True).submit(), []
     send = rig.send
     rig.send = lambda *order, **options: (sent.append(order[2]), send(*order, **options))
     rig.answer()

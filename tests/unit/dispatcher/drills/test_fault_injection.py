@@ -37,7 +37,9 @@ def test_a_lost_cluster_is_down_unheard_and_gets_no_orders():
 
     assert (staged.clusters["east"].ready, staged.clusters["east"].down_for) == (False, 30)
     assert list(staged.received) == ["west"]
-    assert [one.cluster.name for one in directives(workload(), staged)] == ["west"]
+    assert [one.cluster.name for one in directives(workload(), staged, workload().status)] == [
+        "west"
+    ]
     assert next_check_at(workload(), staged) < math.inf
 
 

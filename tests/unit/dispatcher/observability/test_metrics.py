@@ -116,7 +116,7 @@ def test_a_sick_cluster_shows_one_reason():
 
 
 def test_an_order_waits_from_its_first_sending_until_a_report_of_its_own_revision():
-    order = SimpleNamespace(companions=[])
+    order = SimpleNamespace(verb=Verb.PROVISION, companions=[])
     outbox, answers = Outbox(SimpleNamespace(send=lambda *_, **__: None)), []
     outbox.on_answer = lambda *answer: answers.append(answer)
     outbox.connect(Epoch("i", 1, "n", "r"), 0)

@@ -13,7 +13,9 @@ from dispatcher.local import samples
 from tests.support.unit.counted import Counted, provision
 from tests.support.unit.rig import NAMESPACE, failing
 from workers.capacity.recent_passes import GOOD_FOR
-from workers.protocol.messages import Health, Verb
+from workers.protocol.messages import Health, ObservedState, Verb
+
+racing = partial(Counted, ("east", "west"), strategy="AllAtOnce")
 
 
 def test_the_calls_of_a_job_that_follows_its_like():
@@ -52,17 +54,53 @@ def test_the_calls_of_a_job_that_follows_its_like():
     [
         (Counted, False),
         (partial(Counted, old_worker=True), True),
-        (partial(Counted, ("east", "west"), strategy="AllAtOnce"), True),
+        (racing, False),
+        (partial(racing, old_worker=True), True),
     ],
 )
-def test_only_a_lone_cluster_prepares_unasked_and_the_trace_is_the_same(rig, ordered_to_prepare):
-    rig = provision(rig().submit())
+def test_only_an_old_worker_needs_the_order_prepare_and_the_trace_is_the_same(
+    rig, ordered_to_prepare
+):
+    rig = provision(rig().submit()).wait(2)
 
     status = rig.workload().status
     assert (status.phase, Verb.PREPARE in rig.verbs) == (Phase.ADMITTED, ordered_to_prepare)
     ended = {str(step.act): step.outcome for step in steps_of(status.steps)}
     told = [ended[act] for act in ("request capacity", "create copy", "commit")]
     assert told == ["done", "done", "committed"]
+
+
+def test_of_two_clusters_with_room_one_prepares_and_that_takes_no_write():
+    rig = racing().submit()
+    rig.workers_up = False
+    provision(provision(rig), "west").calls.clear()
+    rig.workers_up = True
+
+    assert rig.wait(0).workload().status.cluster_name == "east"
+    assert rig.calls.count("manager: replace Workload status") == 1
+    assert [call for call in rig.calls if call.startswith("west")] == [
+        "west: delete ProvisioningRequest",
+        "west: delete PodTemplate",
+    ]
+
+
+@pytest.mark.parametrize("new_leader", [False, True])
+def test_a_copy_whose_order_was_never_written_goes_with_its_job(new_leader):
+    rig = racing().submit()
+    east, heard = rig.clusters["east"], rig.controllers.received
+
+    def all_but_the_copy(cluster, message):
+        if getattr(message, "finding", None) is not ObservedState.PREPARED:
+            heard(cluster, message)
+
+    rig.controllers.received = all_but_the_copy
+    assert provision(rig).workload().status.lane("east").order is Verb.PROVISION
+    assert east.get(JOBS, NAMESPACE, "train")["spec"]["suspend"]
+    if new_leader:
+        rig.workers_up = False
+        rig.wait(1).new_leader().wait(0).workers_up = True
+
+    assert rig.remove(JOBS, "train").clusters["east"].list(JOBS) == []
 
 
 def test_a_copy_that_was_prepared_unasked_has_the_jobs_last_edit():
@@ -74,11 +112,12 @@ def test_a_copy_that_was_prepared_unasked_has_the_jobs_last_edit():
     assert Verb.PREPARE not in rig.verbs
 
 
-def test_a_copy_that_is_refused_unasked_counts_as_a_failed_request():
-    rig = Counted().submit()
+@pytest.mark.parametrize("rig", [Counted, racing])
+def test_a_copy_that_is_refused_unasked_counts_as_a_failed_request(rig):
+    rig = rig().submit()
     failing(rig.clusters["east"], "create", "Job", api_error(403, "not here"))
 
-    assert provision(rig).workload().status.lane("east").failures == 1
+    assert provision(rig).wait(2).wait(2).workload().status.lane("east").failures == 1
 
 
 def test_a_copy_that_was_prepared_unasked_stays_stopped_and_goes_with_its_job():

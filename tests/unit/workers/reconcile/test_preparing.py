@@ -4,7 +4,8 @@ import pytest
 
 from cluster_adapters.kube.errors import ForbiddenError
 from cluster_adapters.kube.resources import JOBS
-from tests.support.unit.rig import NAMESPACE, Rig, failing
+from tests.support.unit.counted import Counted
+from tests.support.unit.rig import NAMESPACE, failing
 from workers.protocol.assignment import Assignment
 from workers.protocol.messages import ObservedState, Verb
 from workers.reconcile.reconciler import reconcile_order
@@ -14,7 +15,7 @@ QUOTA_FULL = ForbiddenError(403, "exceeded quota: count/jobs.batch")
 
 @pytest.mark.parametrize("quota_full", [False, True])
 def test_a_copy_whose_report_was_lost_is_found_again(quota_full):
-    rig, sent = Rig(("east", "west"), strategy="AllAtOnce").submit(), []
+    rig, sent = Counted(old_worker=True).submit(), []
     send, east = rig.send, rig.clusters["east"]
 
     def note(epoch, cluster, order, *, repeat):

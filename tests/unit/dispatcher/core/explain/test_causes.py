@@ -164,7 +164,9 @@ def unreadable_secret():
 def slow_to_prepare():
     rig = Rig(TWO).submit()
     follow = rig._follow
-    rig._follow = lambda cluster, key, order: order.verb == "Prepare" or follow(cluster, key, order)
+    rig._follow = lambda cluster, key, order: (
+        order.verb == "Prepare" or order.may_prepare or follow(cluster, key, order)
+    )
     return rig.answer().wait(30)
 
 
