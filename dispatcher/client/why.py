@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from cluster_adapters.kube.errors import ForbiddenError
 from cluster_adapters.kube.objects import key_of
@@ -31,22 +32,20 @@ def explain_named(manager: Manager, namespace: str, name: str) -> Explanation:
 
 
 def _explain_job(manager: Manager, found: NamedJob) -> Explanation:
-    now, outage, workload = time.time(), None, found.workload
-    with contextlib.suppress(ForbiddenError):
-        outage = manager.service_problem()
-    if workload is None:
-        return _without_workload(found, outage)
-    namespace = workload.metadata.namespace
-    snapshot = Snapshot(manager.client, namespace)
-    explanation = explain(workload, cluster_views(snapshot.clusters.values()), now, outage)
-    if waiting := wait_for_history(manager, workload):
-        explanation.message = f"{explanation.message} {waiting}"
-    if workload.status.phase is Phase.PENDING:
-        listed, sees_all = WorkloadList(manager.client, namespace).widest(), False
-        workloads, unread = list[Workload](), list[Waiting]()
-        with contextlib.suppress(ForbiddenError):
-            workloads, unread = read_line(listed, [workload], UNDER_WAY)
-            sees_all = not listed.namespace
+    if (workload := found.workload) is None:
+        return _without_workload(found, _outage(manager))
+    now, namespace = time.time(), workload.metadata.namespace
+    with ThreadPoolExecutor(1) as pool:
+        # The API server takes longer over a long line than over all the rest.
+        pending = workload.status.phase is Phase.PENDING
+        line = pool.submit(_read_line, manager, workload) if pending else None
+        snapshot = Snapshot(manager.client, namespace)
+        clusters = cluster_views(snapshot.clusters.values())
+        explanation = explain(workload, clusters, now, _outage(manager))
+        if waiting := wait_for_history(manager, workload):
+            explanation.message = f"{explanation.message} {waiting}"
+    if line:
+        workloads, unread, sees_all = line.result()
         local_queues, sees_all_queues = manager.read_widest(LocalQueue, namespace)
         around = Surroundings(
             snapshot.queue_context(namespace, workload.spec.queue_name),
@@ -61,6 +60,20 @@ def _explain_job(manager: Manager, found: NamedJob) -> Explanation:
             classes = snapshot.config.workload_priorities
             explanation.remedy += way_ahead(workload, classes, around.context.local_queue)
     return explanation
+
+
+def _outage(manager: Manager) -> str | None:
+    with contextlib.suppress(ForbiddenError):
+        return manager.service_problem()
+    return None
+
+
+def _read_line(manager: Manager, workload: Workload) -> tuple[list[Workload], list[Waiting], bool]:
+    """With those that hold quota, and whether that covers every namespace."""
+    listed = WorkloadList(manager.client, workload.metadata.namespace).widest()
+    with contextlib.suppress(ForbiddenError):
+        return *read_line(listed, [workload], UNDER_WAY), not listed.namespace
+    return [], [], False
 
 
 def explain_stored(workload: Workload) -> Explanation:
