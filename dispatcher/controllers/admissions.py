@@ -249,8 +249,8 @@ class Admissions:
         """Those that hold quota and those that wait for it, in no order."""
         with self._lock:
             tree, (holders, requests) = self._scheduler.tree, self._scheduler.jobs()
-        holding = {holder.uid for holder in holders}
-        return tree, holders, [each for each in requests if each.rank.uid not in holding]
+        waiting = [each for uid, each in requests.items() if uid not in holders]
+        return tree, list(holders.values()), waiting
 
     def submitted(self, uid: str) -> QuotaRequest | None:
         return self._scheduler.request(uid)

@@ -63,11 +63,16 @@ class Assignment:
     """When the worker began to follow it."""
 
     @property
-    def answered_for_good(self) -> bool:
-        """Then a watch event is only the echo of our own deletions."""
+    def answer(self) -> Report | None:
+        """The last report, if it is on this very order."""
         previous, order = self.previous, self.instruction
         current = isinstance(order, Order) and previous and previous.revision == order.revision
-        return bool(current and previous and previous.final)
+        return previous if current else None
+
+    @property
+    def answered_for_good(self) -> bool:
+        """Then a watch event is only the echo of our own deletions."""
+        return bool(self.answer and self.answer.final)
 
     def report(self, finding: ObservedState, message: str = "", **fields: Any) -> Report:
         """Keeps what the last report on the same serial knew, unless `fields` says otherwise."""

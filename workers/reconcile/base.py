@@ -49,9 +49,7 @@ class OrderReconciler(ABC):
         capacity = CAPACITIES[order.provider]
         self._capacity = capacity(order, cluster, self._previous, surveyor, assignment.now)
         self._released = bool(self._previous and self._previous.released)
-        self._ran_while_stopping = bool(
-            previous and previous.revision == order.revision and previous.ran_while_stopping
-        )
+        self._ran_while_stopping = bool(assignment.answer and assignment.answer.ran_while_stopping)
         self._companions = Companions(order, cluster, secrets)
         self._pods = self._fresh_pods()
         self._may_have_pods = False
@@ -109,8 +107,8 @@ class OrderReconciler(ABC):
 
     def _stop_pods(self) -> int:
         """How many pods still live. Those that no garbage collector has taken are deleted."""
-        earlier = self._previous
-        repeated = earlier.finding if earlier and earlier.revision == self._order.revision else None
+        earlier = self._assignment.answer
+        repeated = earlier.finding if earlier else None
         if repeated is ObservedState.CLEAN:
             return 0
         # Asked first: the operator's last pod has ended by the time that it is done.

@@ -31,17 +31,16 @@ def follow(
 ) -> Report:
     """Carries out the order, and goes on to prepare the copy if the order allows that."""
     once = partial(_follow_once, cluster, connect, clock, secrets, surveyor)
-    order, previous = assignment.instruction, assignment.previous
+    order, answer = assignment.instruction, assignment.answer
     if not (isinstance(order, Order) and order.may_prepare and order.manifest):
         return once(assignment)
-    if previous and previous.step_before and previous.revision == order.revision:
+    if answer and answer.step_before:
         # The order is repeated. Its copy is looked at again, and neither step is a new one.
         again = once(replace(assignment, instruction=_as_prepare(order)))
         if again.finding is ObservedState.PREPARED:
-            return again.model_copy(update={"step_before": previous.step_before})
+            return again.model_copy(update={"step_before": answer.step_before})
     # Preparing reads the requests again, so an earlier report that they are provisioned will do.
-    current = previous if previous and previous.revision == order.revision else None
-    known = current if current and current.finding is ObservedState.PROVISIONED else None
+    known = answer if answer and answer.finding is ObservedState.PROVISIONED else None
     report = known or once(assignment)
     if report.finding is not ObservedState.PROVISIONED:
         return report

@@ -9,7 +9,7 @@ from importlib.util import module_from_spec
 
 _LIBRARIES = ("structlog", "redis", "celery.bootsteps", "celery.utils.threads")
 # Those libraries load these if they are installed, for features that no service uses.
-_OPTIONAL = ("cryptography", "greenlet", "opentelemetry", "rich")
+_OPTIONAL = ("cffi", "cryptography", "greenlet", "opentelemetry", "rich")
 _M_ARENA_MAX = -8
 
 

@@ -17,6 +17,7 @@ from cluster_adapters.kube.errors import ApiError, ForbiddenError, KubeError
 from cluster_adapters.kube.resources import PODS
 from cluster_adapters.pods.spec import is_active
 from workers.logs.containers import Container
+from workers.protocol.cipher import Cipher
 from workers.protocol.sessions import (
     ALIVE,
     BEAT_SECONDS,
@@ -66,9 +67,6 @@ class Session:
         self._bus = bus
         self._keys = keys
         self._client = client
-        # Imported here, since cryptography is large and many a worker never has a session.
-        from workers.protocol.cipher import Cipher
-
         self._cipher = Cipher()
         self._input: deque[bytes] = deque()
 

@@ -15,11 +15,8 @@ from workers.protocol.errors import BusError
 from workers.protocol.sessions import SESSIONS_PER_CLUSTER, End, Failure, SessionKeys, write_note
 from workers.sessions.bus import SessionBus, SessionOverError
 from workers.sessions.pods import NoSuchTargetError
-from workers.sessions.session import NotAllowedError, Session
 
 log = structlog.get_logger()
-
-_CODES: dict[type, int] = {NotAllowedError: 403, NoSuchTargetError: 404}
 
 
 class Sessions:
@@ -54,13 +51,17 @@ class Sessions:
                 return
 
     async def _serve(self, cluster: str, keys: SessionKeys) -> None:
+        # Imported here, since its libraries are large and many a worker never has a session.
+        from workers.sessions.session import NotAllowedError, Session
+
+        codes: dict[type, int] = {NotAllowedError: 403, NoSuchTargetError: 404}
         last: End | Failure = Failure.of("The worker failed, and its own log says why.")
         try:
             last = await Session(self._bus, keys, partial(self._client_of, cluster)).run()
         except KubeError as error:
             last = Failure.of(f"Cluster {cluster}: {error}")
         except ExplainedError as error:
-            last = Failure.of(error, _CODES.get(type(error), 500))
+            last = Failure.of(error, codes.get(type(error), 500))
         except Exception:
             log.exception("a session failed", cluster=cluster)
         with self._lock:

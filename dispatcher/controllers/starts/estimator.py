@@ -109,10 +109,11 @@ class Estimator:
         """Whether that was all of them."""
         tree, running, pending = self._admissions.jobs()
         trees, calibration = by_tree(tree, running, pending, self._usage()), self.seen.calibration
-        waiting, holding = {r.rank.uid for r in pending}, {each.uid for each in running}
+        waiting = {r.rank.uid for r in pending}
         for uid in self.writes.latest.keys() - waiting:
             self.writes.forget(uid)
-        for uid in set(calibration.waiting()) - waiting - holding:
+        left = set(calibration.waiting()) - waiting
+        for uid in left and left - {each.uid for each in running}:
             calibration.note_left(uid, self.clock(), granted=False)
         self._corrections = calibration.corrections(self.clock())
         for name in (self._states.keys() | self._granted.keys()) - trees.keys():

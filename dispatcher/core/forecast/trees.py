@@ -54,7 +54,7 @@ def by_tree(
         for requests in jobs.pending.values():
             first = heapq.nsmallest(most, requests, lambda r: (usage.get(r.local_queue, 0), r.rank))
             requests[:] = sorted(first, key=_RANK)
-    for holder in running:
+    for holder in running if trees else ():
         if waiting := trees.get(tree_name(tree.queue(holder.queue))):
             waiting.running.append(holder)
     return dict(trees)

@@ -73,10 +73,9 @@ class RequestLines:
 
     def has_room(self, workload: Workload, status: WorkloadStatus, inputs: DecisionInput) -> bool:
         """Whether the new requests of this status keep the bounds. Another job may have asked."""
-        entry, recorded = _entry(workload, status), _entry(workload, workload.status)
-        if entry is None:
+        if (entry := _entry(workload, status)) is None or not entry.asks:
             return True
-        lines = self._lines.get(entry.controller, {})
+        lines, recorded = self._lines.get(entry.controller, {}), _entry(workload, workload.status)
         new = (entry.asks - recorded.asks if recorded else entry.asks) & lines.keys()
         # An earlier request also turns unanswered, when its cluster goes away.
         new &= {name for name, *_ in _requests(status) - _requests(workload.status)}

@@ -206,9 +206,9 @@ class Scheduler:
             return None
         return self._planner.holding_back(request, now)
 
-    def jobs(self) -> tuple[list[QuotaReservation], list[QuotaRequest]]:
+    def jobs(self) -> tuple[dict[str, QuotaReservation], dict[str, QuotaRequest]]:
         """What holds quota, and every request, even one that has just been granted. It is quick."""
-        return list(self._state.reservations.values()), list(self._requests.values())
+        return dict(self._state.reservations), dict(self._requests)
 
     def request(self, uid: str) -> QuotaRequest | None:
         return self._requests.get(uid)

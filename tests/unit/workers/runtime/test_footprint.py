@@ -12,7 +12,7 @@ prepare_service()
 import {service}
 print(*sys.modules)
 # What was hidden from the libraries is still there for an error message, or for a session.
-import rich.console, workers.protocol.cipher
+import rich.console, workers.sessions.session
 """
 _UNUSED = {"alembic", "greenlet", "oauthlib", "requests", "rich", "websocket"}
 
@@ -21,7 +21,7 @@ _UNUSED = {"alembic", "greenlet", "oauthlib", "requests", "rich", "websocket"}
     ("service", "unused"),
     [
         ("dispatcher.service", {*_UNUSED, "fastapi"}),
-        ("workers.service", {*_UNUSED, "cryptography"}),
+        ("workers.service", {*_UNUSED, "cffi", "cryptography", "websockets"}),
     ],
 )
 def test_a_service_loads_no_large_package_that_it_does_not_use(service, unused):
