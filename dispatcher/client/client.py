@@ -214,6 +214,7 @@ class Client:
         """By namespace, and in the order of their submission."""
         namespace = "" if all_namespaces else self.home
         listed = WorkloadList(self.manager.client, namespace, in_full=True)
+        self.manager.require_installed()
         found = matching_workloads(self.manager, listed, Filter(selector, phase, queue, mine))
         return [workload for workload, _ in listed.read(found)]
 

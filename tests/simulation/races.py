@@ -15,7 +15,7 @@ def window_for(seed):
 
 
 def burst_for(seed):
-    """In every third seed even one job is a burst, and so gets a shared template."""
+    """In every third seed even one job is a burst, with a shared template and an unread name."""
     return contextlib.nullcontext() if seed % 3 else patch.object(recent_templates, "BURST", 1)
 
 

@@ -99,7 +99,7 @@ class ServedCluster:
             assignment = replace(assignment, pod_ends=self._observer.pod_ends(order.owner))
         connection, previous = self.connection, assignment.previous
         report = follow(
-            replace(assignment, logs=self._capture),
+            replace(assignment, logs=self._capture, is_free=self._observer.is_free),
             connection.registration,
             connection.client,
             time.time,

@@ -106,6 +106,9 @@ class Observer:
     def answer_to(self, request: Key, uid: str) -> Answer | None:
         return watches.answer_to(request, uid) if (watches := self._watches) else None
 
+    def is_free(self, job: Key, now: float) -> bool:
+        return watches.job_names.is_free(job, now) if (watches := self._watches) else False
+
     def pod_ends(self, owner: Owner) -> list[PodEnd]:
         return watches.pod_ends.of(owner) if (watches := self._watches) else []
 

@@ -36,6 +36,7 @@ from cluster_adapters.pods.pod_trouble import (
 )
 from cluster_adapters.pods.spec import is_active, is_live
 from workers.capacity.room_watch import RoomWatch
+from workers.clusters.job_names import JobNames
 from workers.protocol.messages import MAX_DISRUPTIONS, Orphan
 from workers.reconcile.addresses import ingress_of
 
@@ -97,7 +98,7 @@ class PodEnds:
 
 
 class Watches:
-    """The caches prompt reads. Only a provisioned request or a pod's end is taken on their word."""
+    """The caches prompt reads. Only capacity, a pod's end and a free name are taken on trust."""
 
     def __init__(
         self,
@@ -125,19 +126,22 @@ class Watches:
         self._templates: Informer[WatchedObject] = watch(
             POD_TEMPLATES, partial(_watched, POD_TEMPLATES, None)
         )
+        copies: dict[Resource, Informer[WatchedObject]] = {
+            kind.resource: watch(
+                kind.resource,
+                partial(_copy, kind),
+                self._copy_changed,
+                optional=kind.resource is not JOBS,
+            )
+            for kind in KINDS.values()
+            if kind.stored_as is not PODS
+        }
+        not_ours = f"{names.INSTALLATION_LABEL}!={installation}"
+        self.job_names = JobNames(copies[JOBS], watch(JOBS, lambda _: True, selector=not_ours))
         self._informers: list[Informer[WatchedObject]] = [
             self._requests,
             self._templates,
-            *(
-                watch(
-                    kind.resource,
-                    partial(_copy, kind),
-                    self._copy_changed,
-                    optional=kind.resource is not JOBS,
-                )
-                for kind in KINDS.values()
-                if kind.stored_as is not PODS
-            ),
+            *copies.values(),
             # After the copies, so that garbage collection deletes no pod that would be replaced.
             self._pods,
         ]
@@ -158,6 +162,7 @@ class Watches:
 
     def stop(self) -> None:
         self.room.stop()
+        self.job_names.stop()
         for informer in self._ours:
             informer.stop()
 

@@ -57,6 +57,8 @@ class Assignment:
     sequence: int
     epoch: str
     watched: Watched | None = None
+    is_free: Callable[[Key, float], bool] = lambda job, now: False
+    """Whether watches can vouch that no Job has this name."""
     pod_ends: Sequence[PodEnd] = ()
     logs: LogCapture | None = None
     now: float = 0.0

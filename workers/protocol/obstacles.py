@@ -28,11 +28,14 @@ def check_namespace(name: str, cluster: KubeApi) -> None:
         raise ObstacleError(MISSING_NAMESPACE, f"it has no namespace {name}; create it there")
 
 
-def check_job_can_land(order: Order, kind: JobKind, cluster: KubeApi) -> None:
+def check_job_can_land(
+    order: Order, kind: JobKind, cluster: KubeApi, *, name_is_free: bool = False
+) -> None:
     owner = order.owner
     if kind.stored_as.group not in ("", JOBS.group):
         _check_kind_is_served(kind, owner, cluster)
-    unclaimed_or_own(kind.find(cluster, owner.namespace, order.job_name), owner)
+    if not name_is_free:
+        unclaimed_or_own(kind.find(cluster, owner.namespace, order.job_name), owner)
     for name in order.parts:
         unclaimed_or_own(cluster.get(kind.stored_as, owner.namespace, name), owner)
     if order.manifest:

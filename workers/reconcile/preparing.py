@@ -11,6 +11,7 @@ from cluster_adapters.kube.errors import (
     RejectedError,
 )
 from cluster_adapters.kube.objects import Obj, key_of
+from cluster_adapters.kube.resources import JOBS
 from workers.protocol.messages import ObservedState, Report, Verb
 from workers.protocol.obstacles import (
     ObstacleError,
@@ -91,7 +92,9 @@ class Preparing(OrderReconciler):
     def _check_job_can_land(self) -> None:
         if not self._order.templates:
             check_namespace(self._owner.namespace, self._cluster)
-        check_job_can_land(self._order, self._kind, self._cluster)
+        job, now = (self._owner.namespace, self._order.job_name), self._assignment.now
+        is_free = self._kind.resource is JOBS and self._assignment.is_free(job, now)
+        check_job_can_land(self._order, self._kind, self._cluster, name_is_free=is_free)
         self._companions.check()
         if self._order.manifest and self._order.verb is Verb.PROVISION:
             for part in self._kind.parts(self._order.manifest):

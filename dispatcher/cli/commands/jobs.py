@@ -1,6 +1,5 @@
 """Day-to-day commands."""
 
-from contextlib import nullcontext
 from enum import StrEnum
 from typing import Annotated
 
@@ -145,23 +144,26 @@ def get(
     if (page or limit is not None) and (name or what is not Listing.WORKLOADS):
         raise typer.BadParameter("--limit and --page go with `get workloads`, without a name")
     manager = TARGET.connect()
+    home = namespace or manager.client.config.namespace
+    if what is Listing.WORKLOADS and name:
+        from dispatcher.cli.render.workloads import print_workload
+        from dispatcher.client.control.listing import Filter
+
+        print_workload(manager, home, name, output, Filter(selector, phase or (), queue, mine))
+        return
     if what is Listing.WORKLOADS:
         from dispatcher.client.workload_list import WorkloadList
 
-        home = namespace or manager.client.config.namespace
         everything = limit == 0 or (output is Format.JSON and limit is None and page is None)
         listed = WorkloadList(manager.client, "" if all_namespaces else home, in_full=everything)
         manager.require_installed()
         # The API server takes about as long over thousands of jobs as these imports do.
-        with nullcontext() if name else listed.reading():
-            from dispatcher.cli.render.workloads import print_workload, print_workloads
+        with listed.reading():
+            from dispatcher.cli.render.workloads import print_workloads
             from dispatcher.client.control.listing import Filter
 
         wanted = Filter(selector, phase or (), queue, mine)
-        if name:
-            print_workload(manager, home, name, output, wanted)
-        else:
-            print_workloads(manager, listed, wanted, output, limit, page)
+        print_workloads(manager, listed, wanted, output, limit, page)
         return
     from dispatcher.cli.render.listings import print_clusters, print_queues
 

@@ -42,7 +42,6 @@ class Filter:
 def matching_workloads(manager: Manager, listed: WorkloadList, wanted: Filter) -> list[Summary]:
     """By namespace, and then by submission."""
     passes = wanted.test(manager)
-    manager.require_installed()
     found = [each for each in listed.summaries if passes(each.phase, each.queue, each.user)]
     if wanted.selector:
         jobs = list_jobs(manager, listed.namespace, wanted.selector)

@@ -7,9 +7,12 @@ import pytest
 from cluster_adapters.kube.client import KubeClient
 from cluster_adapters.kube.informer import Informer
 from cluster_adapters.kube.kubeconfig import find_kubeconfig
-from cluster_adapters.kube.resources import CONFIG_MAPS, PROVISIONING_REQUESTS
+from cluster_adapters.kube.resources import CONFIG_MAPS, JOBS, PROVISIONING_REQUESTS
+from cluster_adapters.names import INSTALLATION_LABEL
 from cluster_adapters.sandbox.proxy import FaultProxy
+from dispatcher.local import samples
 from tests.support.integration.team import EAST, until
+from workers.capacity.recent_templates import BURST, GOOD_FOR
 from workers.clusters import watches
 from workers.clusters.observer import watch_health
 
@@ -97,3 +100,23 @@ def test_a_cluster_whose_watches_never_open_is_not_healthy_though_its_probes_pas
 
     resource, error = until(observed.failure, "opening a watch to time out")
     assert watch_health(resource, error)[0] == "WatchStalled"
+
+
+def test_only_in_a_burst_do_watches_vouch_for_a_name_and_only_if_no_job_has_it(team, cleanup):
+    client, owner = team.workers[EAST].client, team.manager.installation
+    team.queue(by_hand=True)
+    team.run_on(EAST, "ours")
+    for name, labels in (("strangers", {}), ("theirs", {INSTALLATION_LABEL: "another"})):
+        job = samples.gpu_job(name, team.namespace, "none")
+        job["metadata"]["labels"], job["spec"]["suspend"] = labels, True
+        cleanup.callback(client.delete, JOBS, client.create(JOBS, job))
+    observed = watches.Watches(client, owner, lambda key: None)
+    cleanup.callback(observed.stop)
+
+    def is_free(name, now=0):
+        return observed.job_names.is_free((team.namespace, name), now)
+
+    assert not any(is_free("new") for _ in range(BURST - 1))
+    until(lambda: is_free("new"), "the watches to be current")
+    assert not any(map(is_free, ("ours", "strangers", "theirs")))
+    assert not is_free("new", now=GOOD_FOR)

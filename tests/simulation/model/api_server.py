@@ -35,11 +35,13 @@ def merged(target, patch):
 def parse_selector(text):
     terms = [term.partition("=") for term in text.split(",") if term]
     return {
-        "matchLabels": {key: value for key, equals, value in terms if equals},
+        "matchLabels": {key: value for key, equals, value in terms if equals and "!" not in key},
         "matchExpressions": [
-            {"key": key.lstrip("!"), "operator": "DoesNotExist" if "!" in key else "Exists"}
-            for key, equals, _ in terms
-            if not equals
+            {"key": key.rstrip("!"), "operator": "NotIn", "values": [value]}
+            if equals
+            else {"key": key.lstrip("!"), "operator": "DoesNotExist" if "!" in key else "Exists"}
+            for key, equals, value in terms
+            if "!" in key or not equals
         ],
     }
 

@@ -73,6 +73,7 @@ class ServedCluster:
             assignment = replace(
                 delivery.assignment,
                 watched=None if insisted else self._observer.answer_to,
+                is_free=self._observer.is_free,
                 pod_ends=self._observer.pod_ends(order.owner) if isinstance(order, Order) else (),
             )
             connection = KubeConnection(self._process, self._cluster, self._scenario, delivery)

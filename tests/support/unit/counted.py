@@ -21,6 +21,7 @@ class Counted(Rig):
     def __init__(self, clusters=("east",), *, old_worker=False, **dispatch):
         self.calls, self.verbs, self._counting = [], [], False
         self._old_worker, self._sent, self._seen = old_worker, set(), {}
+        self.is_free = lambda job, now: False
         super().__init__(clusters, **dispatch)
         self._surveyors = {name: Surveyor(self.manager.wall_clock) for name in clusters}
         for server in (self.manager, *self.clusters.values()):
@@ -59,7 +60,7 @@ class Counted(Rig):
             requests = server.stored(PROVISIONING_REQUESTS)
             assignment = replace(assignment, watched=lambda key, uid: read_answer(requests[key]))
         self.reports[lane] = follow(
-            assignment,
+            replace(assignment, is_free=self.is_free),
             Registration(cluster, order.cluster_uid),
             lambda: server,
             self.manager.wall_clock,

@@ -6,7 +6,7 @@ import pytest
 
 from cluster_adapters.capacity.resource_quotas import RESOURCE_QUOTAS
 from cluster_adapters.kube.errors import api_error
-from cluster_adapters.kube.resources import JOBS, PODS
+from cluster_adapters.kube.resources import JOBS, PODS, PROVISIONING_REQUESTS
 from dispatcher.api.workload import Phase
 from dispatcher.core.history.timeline import steps_of
 from dispatcher.local import samples
@@ -143,6 +143,19 @@ def test_an_unhealthy_cluster_does_not_win_with_a_copy_that_it_prepared_unasked(
     assert rig.clusters["east"].get(JOBS, NAMESPACE, "train")["spec"]["suspend"]
     assert rig.workload().status.phase is Phase.RACING
     assert rig.probe().workload().status.phase is Phase.ADMITTED
+
+
+def test_a_name_that_a_watch_wrongly_vouched_for_only_wastes_a_request():
+    rig = Counted(("east", "west"), strategy="AllAtOnce")
+    rig.is_free = lambda job, now: True
+    east = rig.clusters["east"]
+    strangers = east.create(JOBS, samples.gpu_job("train", NAMESPACE, "other"))
+    assert "east: get Job" not in rig.submit().calls
+
+    lane = provision(rig).wait(2).wait(2).workload().status.lane("east")
+    assert (lane.state, "not Roadstead's" in lane.message) == ("Retrying", True)
+    assert provision(rig, "west").workload().status.cluster_name == "west"
+    assert (east.list(JOBS), east.list(PROVISIONING_REQUESTS)) == ([strangers], [])
 
 
 def test_a_finished_copy_is_deleted_unread_but_never_its_successor():
