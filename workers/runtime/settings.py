@@ -1,13 +1,13 @@
 """Settings, read from ROADSTEAD_* variables. `make docs` puts the descriptions in the manual."""
 
-import os
 import re
 import ssl
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
-from pydantic import BaseModel, Field, SecretStr, ValidationError, field_validator
+from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from cluster_adapters.errors import ExplainedError
 from workers.runtime.archive_url import ArchiveUrl
@@ -16,7 +16,9 @@ from workers.runtime.database_url import normalized
 _WEB_URL = re.compile(r"https?://([\w.-]+|\[[0-9a-fA-F:.]+\])(:[0-9]{1,5})?(/[\w./~-]*)?", re.ASCII)
 
 
-class Settings(BaseModel):
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="ROADSTEAD_", env_ignore_empty=True)
+
     redis_url: SecretStr = Field(
         default=SecretStr("redis://127.0.0.1:6379/0"),
         description="Redis, with its user, password and database number. "
@@ -73,7 +75,7 @@ class Settings(BaseModel):
         "dispatcher and 8081 for a worker, or any free port if that is taken. "
         "0 picks a free port. The log names it.",
     )
-    http_names: list[str] = Field(
+    http_names: Annotated[list[str], NoDecode] = Field(
         default=[],
         description="More host names that the dispatcher answers to, such as its Service's, "
         "separated by commas.",
@@ -96,7 +98,7 @@ class Settings(BaseModel):
         description="The Mutating- and ValidatingWebhookConfiguration whose `caBundle` the "
         "dispatcher fills.",
     )
-    credential_plugins: list[str] = Field(
+    credential_plugins: Annotated[list[str], NoDecode] = Field(
         default=["kubelogin"],
         description="Commands that a stored kubeconfig may run, separated by commas.",
     )
@@ -204,12 +206,8 @@ class Settings(BaseModel):
 
 
 def load_settings() -> Settings:
-    given = {name.lower(): value for name, value in os.environ.items() if value}
-    own = {
-        name: given[key] for name in Settings.model_fields if (key := f"roadstead_{name}") in given
-    }
     try:
-        return Settings.model_validate(own)
+        return Settings()
     except ValidationError as error:
         problem = error.errors()[0]
         variable = f"ROADSTEAD_{str(problem['loc'][0]).upper()}"

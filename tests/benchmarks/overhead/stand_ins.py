@@ -16,7 +16,7 @@ from workers.protocol.errors import BusError
 from workers.protocol.messages import Health, Probe
 from workers.protocol.registry import Registration
 from workers.reconcile.following import follow
-from workers.runtime.settings import load_settings
+from workers.runtime.settings import Settings
 
 _POLL_SECONDS = 1.0
 
@@ -36,7 +36,7 @@ def follow_orders(bus, name, server):
 
 
 def main(names):
-    settings, world = load_settings(), World(0)
+    settings, world = Settings(), World(0)
     bus, servers = WorkerBus(settings), {name: ApiServer(world, name, 0) for name in names}
     probe, probed_at = Probe(health=Health.READY, covers=settings.probe_seconds), 0.0
     while True:
