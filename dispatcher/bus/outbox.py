@@ -180,7 +180,7 @@ class Outbox:
             deliveries = self._deliveries.setdefault(uid, {})
             for directive in directives:
                 asks = directive.verb is Verb.PROVISION and not directive.may_prepare
-                first = _Delivery(workload, asks and directive.raced_at >= self._listening_since)
+                first = _Delivery(workload, asks and directive.begins_race)
                 delivery = deliveries.setdefault(directive.cluster.name, first)
                 delivery.only_asked &= asks or directive.verb is Verb.WITHDRAW
                 version = job_version if directive.may_prepare else ""

@@ -69,6 +69,7 @@ class Withdrawing(OrderReconciler):
         """None once the copy has stopped, and all that it has finished is on record."""
         if (recorded := self._order.progress) is None:
             return None
+        self._ran_while_stopping |= self._pods.any_runs
         patch = self._kind.stop_patch(copy, self._pods.listed)
         copy = self._patch(copy, patch, "uid")
         state = self._pods.with_progress(copy, self._kind.read(copy))

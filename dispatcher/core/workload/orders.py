@@ -1,4 +1,4 @@
-"""The orders that the recorded Workload justifies, so any leader derives the same ones."""
+"""The orders that the recorded Workload justifies, which any leader can derive."""
 
 from dataclasses import dataclass, replace
 
@@ -11,7 +11,7 @@ from dispatcher.api.overrides import Overrides
 from dispatcher.api.workload import GrowthStage, Lane, LaneState, Phase, Workload, WorkloadStatus
 from dispatcher.core.jobs.intake import completed_pod_sets, digest_of
 from dispatcher.core.state import alternatives
-from dispatcher.core.state.decision_input import ClusterView, DecisionInput
+from dispatcher.core.state.decision_input import ClusterView, DecisionInput, Grant
 from dispatcher.core.state.overrides import JobOverrides
 from dispatcher.core.workload.manifests import Manifests
 from dispatcher.core.workload.manifests import Source as Source
@@ -38,7 +38,8 @@ class Directive:
     revision: int
     now: float = 0.0
     may_prepare: bool = False
-    raced_at: float = 0.0
+    begins_race: bool = False
+    """No earlier leader can have sent an order of this race."""
 
 
 def retained_until(status: WorkloadStatus) -> float:
@@ -51,13 +52,14 @@ def directives(
 ) -> list[Directive]:
     """`decided` may be unwritten. It only picks, of the lanes that may prepare, one that does."""
     status, found = workload.status, []
+    begins_race = isinstance(inputs.verdict, Grant) and not status.move
     for lane in status.clusters:
         cluster = inputs.clusters.get(lane.name)
         if cluster is None or cluster.cut_off or lane.order is None:
             continue
         may_prepare = lane.may_prepare and _is_to_prepare(status, decided.lane(lane.name))
         directive = Directive(
-            cluster, lane, lane.order, lane.revision, inputs.now, may_prepare, status.raced_at or 0
+            cluster, lane, lane.order, lane.revision, inputs.now, may_prepare, begins_race
         )
         if status.result and lane.order is not Verb.WITHDRAW and inputs.job_shows_result:
             # The recorded result justifies this last order, so it needs no write of its own.

@@ -89,7 +89,7 @@ def race(builder: StatusBuilder) -> None:
 
 
 def _may_win(lane: Lane) -> bool:
-    """A cluster cannot win by claiming a copy that it was not told to make.
+    """A cluster cannot win by claiming a copy that it was not allowed to make.
 
     One that needed no order must be in the state that would bring it: an unhealthy one is not.
     """

@@ -85,12 +85,22 @@ def _is_needed_early(builder: StatusBuilder, lane: Lane) -> bool:
 
 
 def _ask_in_turn(builder: StatusBuilder, lane: Lane) -> None:
-    if lane.state is LaneState.NOT_ASKED and is_preparing(builder, builder.status.clusters):
+    lanes = builder.status.clusters
+    if lane.state is LaneState.NOT_ASKED and (
+        is_preparing(builder, lanes) or any(_is_about_to_prepare(builder, each) for each in lanes)
+    ):
         builder.show(lane, LaneState.NOT_ASKED, within=PREPARE_WAIT_SECONDS)
     elif turns.turn_of(builder, lane).comes_in:
         turns.wait_in_line(builder, lane)
     else:
         _ask(builder, lane)
+
+
+def _is_about_to_prepare(builder: StatusBuilder, lane: Lane) -> bool:
+    """By its report, since its order Prepare may be unwritten and its state not yet updated."""
+    cluster, finding = builder.cluster(lane), builder.finding(lane)
+    healthy = cluster is not None and not cluster.obstacle
+    return lane.may_prepare and healthy and finding is not None and _has_room(lane, finding)
 
 
 def ask_along(builder: StatusBuilder, lanes: list[Lane]) -> None:

@@ -1,6 +1,7 @@
 """What one plain job asks of the API servers, and the shortcuts that keep it so little."""
 
 from functools import partial
+from unittest.mock import patch
 
 import pytest
 
@@ -9,6 +10,8 @@ from cluster_adapters.kube.errors import api_error
 from cluster_adapters.kube.resources import JOBS, PODS, PROVISIONING_REQUESTS
 from dispatcher.api.workload import Phase
 from dispatcher.core.history.timeline import steps_of
+from dispatcher.core.state.turns import MOST_UNANSWERED, Turn
+from dispatcher.core.strategies.pacing import RequestLines
 from dispatcher.local import samples
 from tests.support.unit.counted import Counted, provision
 from tests.support.unit.rig import NAMESPACE, failing
@@ -84,10 +87,9 @@ def test_of_two_clusters_with_room_one_prepares_and_that_takes_no_write():
     ]
 
 
-@pytest.mark.parametrize("new_leader", [False, True])
-def test_a_copy_whose_order_was_never_written_goes_with_its_job(new_leader):
-    rig = racing().submit()
-    east, heard = rig.clusters["east"], rig.controllers.received
+def preparing(rig):
+    """East has made its copy, and the dispatcher has yet to hear so."""
+    heard = rig.controllers.received
 
     def all_but_the_copy(cluster, message):
         if getattr(message, "finding", None) is not ObservedState.PREPARED:
@@ -95,12 +97,29 @@ def test_a_copy_whose_order_was_never_written_goes_with_its_job(new_leader):
 
     rig.controllers.received = all_but_the_copy
     assert provision(rig).workload().status.lane("east").order is Verb.PROVISION
-    assert east.get(JOBS, NAMESPACE, "train")["spec"]["suspend"]
-    if new_leader:
+    assert rig.clusters["east"].get(JOBS, NAMESPACE, "train")["spec"]["suspend"]
+    return rig
+
+
+@pytest.mark.parametrize("next_leaders_clock", [None, 1, -1])
+def test_a_copy_whose_order_was_never_written_goes_with_its_job(next_leaders_clock):
+    rig = preparing(racing().submit())
+    if next_leaders_clock:
         rig.workers_up = False
-        rig.wait(1).new_leader().wait(0).workers_up = True
+        rig.world.now += next_leaders_clock
+        rig.new_leader().wait(0).workers_up = True
 
     assert rig.remove(JOBS, "train").clusters["east"].list(JOBS) == []
+
+
+@pytest.mark.parametrize("waiting", ["central", "west"])
+def test_no_cluster_whose_turn_comes_meanwhile_is_asked(waiting):
+    rig = Counted(("east", waiting, "north"), strategy="AllAtOnce")
+    full = {waiting: Turn(MOST_UNANSWERED, 0, 5.0)}
+    with patch.object(RequestLines, "turns", return_value=full):
+        preparing(rig.submit())
+
+    assert rig.wait(0.5).clusters[waiting].list(PROVISIONING_REQUESTS) == []
 
 
 def test_a_copy_that_was_prepared_unasked_has_the_jobs_last_edit():

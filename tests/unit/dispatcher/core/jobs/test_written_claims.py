@@ -183,6 +183,18 @@ def test_a_container_that_starts_while_the_job_is_given_up_binds_it(phase, clust
     assert asked(rig.wait(60).wait(60).wait(5)) == clusters
 
 
+def test_so_does_one_that_starts_while_its_controller_has_yet_to_stop_it(monkeypatch):
+    monkeypatch.setattr("tests.support.unit.rig._stop_pods", lambda *change: None)
+    rig = submitted().answer().copy_shows(active=1).add_pod({"phase": "Pending"}).wait(20 * 60)
+    east = rig.clusters["east"]
+    assert east.get(JOBS, NAMESPACE, "train")["spec"]["parallelism"] == 0
+    late = east.get(PODS, NAMESPACE, "train-0")
+    east.set_status(PODS, late, {"phase": "Running"})
+    rig.wait(2)
+    east.erase(PODS, late)
+    assert asked(rig.copy_shows(active=0).wait(60).wait(60).wait(5)) == ["east"]
+
+
 def test_annotating_a_pod_does_not_change_what_it_is_admitted_for():
     kind, plain = stored.submitted(pod("train"))
     edited = merged(plain, {"metadata": MOVABLE})
