@@ -96,7 +96,7 @@ def _is_backlog(status: Obj) -> bool:
     return bool(status.get("reason")) and not has_begun
 
 
-@functools.lru_cache(maxsize=64)
+@functools.lru_cache(maxsize=16)
 def _parsed(cached: CachedWorkload) -> Workload | None:
     try:
         return Workload.model_validate(unpack(cached.packed))

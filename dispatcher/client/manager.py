@@ -13,7 +13,7 @@ from cluster_adapters.kube.client import KubeClient
 from cluster_adapters.kube.errors import ForbiddenError
 from cluster_adapters.kube.kubeconfig import find_kubeconfig
 from cluster_adapters.kube.objects import Obj, annotations_of, parse_time
-from cluster_adapters.kube.resources import LEASES
+from cluster_adapters.kube.resources import LEASES, Resource
 from cluster_adapters.names import (
     BUS_PROBLEM_ANNOTATION,
     DATABASE_PROBLEM_ANNOTATION,
@@ -21,7 +21,6 @@ from cluster_adapters.names import (
     LEASE_NAME,
 )
 from dispatcher.api.base import API_VERSION, ApiObject
-from dispatcher.api.crds import API_TYPES
 from workers.runtime.settings import Settings, load_settings
 
 A = TypeVar("A", bound=ApiObject)
@@ -51,8 +50,14 @@ class Manager:
         return installation_id(self.uid, self.settings.namespace)
 
     def require_installed(self) -> None:
+        # Not at the top: a worker needs none of these types.
+        from dispatcher.api.crds import API_TYPES
+
+        self.require_served(*(api_type.resource for api_type in API_TYPES))
+
+    def require_served(self, *resources: Resource) -> None:
         served = self.client.discover(API_VERSION)
-        if any(api_type.resource not in served for api_type in API_TYPES):
+        if any(resource not in served for resource in resources):
             raise ExplainedError(
                 f"Roadstead's CRDs are not on {self.client.config.server}. "
                 "Run `roadstead install`, or choose the manager with --kubeconfig or --context."

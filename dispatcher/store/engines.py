@@ -26,7 +26,8 @@ class SQLite:
     def __init__(self, path: Path) -> None:
         self.address = str(path)
         self._path = path
-        self.engine = create_engine("sqlite://", creator=self._connect, **_POOL)
+        # Each connection has a page cache of its own, which another's write makes useless.
+        self.engine = create_engine("sqlite://", creator=self._connect, pool_use_lifo=True, **_POOL)
         event.listen(self.engine, "checkout", self._check_file)
 
     def begin(self, connection: Connection, seconds: float, write: bool) -> None:

@@ -4,6 +4,7 @@ import gc
 import importlib
 import platform
 import sys
+import typing
 from importlib.machinery import PathFinder
 from importlib.util import module_from_spec
 
@@ -42,6 +43,8 @@ def prepare_service() -> None:
 
 def freeze_imports() -> None:
     """No later collection need walk what they have built."""
+    # redis-py and SQLAlchemy declare thousands, which only a type checker reads.
+    typing.clear_overloads()
     gc.collect()
     gc.freeze()
 

@@ -24,8 +24,10 @@ def dispatcher() -> None:
     prepare_service()
     from dispatcher.bus.leader_bus import LeaderBus
     from dispatcher.service import Dispatcher, check_bus
+    from workers.runtime.process import retry_at_startup
 
     manager = _connect("roadstead-dispatcher")
+    retry_at_startup(manager.require_installed)
     bus = LeaderBus(manager.settings)
     check_bus(bus, manager.settings)
     Dispatcher(manager.client, manager.uid, bus, manager.settings).run()
@@ -58,10 +60,12 @@ def worker(
         return
 
     from workers.bus.worker_bus import WorkerBus
+    from workers.protocol.registry import WORKER_CLUSTERS
     from workers.runtime.process import retry_at_startup
     from workers.service import run_worker
 
     manager = _connect("roadstead-worker")
+    retry_at_startup(manager.require_served, WORKER_CLUSTERS)
     bus = WorkerBus(manager.settings)
     retry_at_startup(bus.ping)
     run_worker(manager.client, manager.uid, bus, manager.settings, cluster or ())
@@ -144,6 +148,5 @@ def _connect(agent: str) -> "Manager":
     freeze_imports()
     manager = TARGET.connect(agent)
     configure_logging(manager.settings)
-    retry_at_startup(manager.require_installed)
     retry_at_startup(lambda: manager.uid)
     return manager

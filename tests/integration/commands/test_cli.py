@@ -192,4 +192,5 @@ def test_a_manager_that_is_down_or_not_set_up_is_named(team):
     dead = team.deployment.sandbox.manager.kubeconfig_for("admin", *free_ports(1))
     assert "The manager is unreachable" in refused(team.cli("get", "queues", "--kubeconfig", dead))
     worker = team.workers[EAST].kubeconfig
-    assert "roadstead install" in refused(team.cli("--kubeconfig", worker, "cluster", "list"))
+    for command in (["cluster", "list"], ["dispatcher"], ["worker"]):
+        assert "roadstead install" in refused(team.cli("--kubeconfig", worker, *command))

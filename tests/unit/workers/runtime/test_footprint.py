@@ -9,7 +9,7 @@ import dispatcher.cli.main
 from workers.runtime.footprint import prepare_command, prepare_service
 prepare_command()
 prepare_service()
-import {service}
+import {service}, dispatcher.client.manager
 print(*sys.modules)
 # What was hidden from the libraries is still there for an error message, or for a session.
 import rich.console, workers.sessions.session
@@ -21,7 +21,10 @@ _UNUSED = {"alembic", "greenlet", "oauthlib", "requests", "rich", "websocket"}
     ("service", "unused"),
     [
         ("dispatcher.service", {*_UNUSED, "fastapi"}),
-        ("workers.service", {*_UNUSED, "cffi", "cryptography", "websockets"}),
+        (
+            "workers.service",
+            {*_UNUSED, "cffi", "cryptography", "dispatcher.api.crds", "websockets"},
+        ),
     ],
 )
 def test_a_service_loads_no_large_package_that_it_does_not_use(service, unused):
