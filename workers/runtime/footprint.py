@@ -43,7 +43,7 @@ def prepare_service() -> None:
 
 def freeze_imports() -> None:
     """No later collection need walk what they have built."""
-    # redis-py and SQLAlchemy declare thousands, which only a type checker reads.
+    # redis-py and SQLAlchemy declare many, which only a type checker reads.
     typing.clear_overloads()
     gc.collect()
     gc.freeze()

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -24,10 +25,8 @@ def dispatcher() -> None:
     prepare_service()
     from dispatcher.bus.leader_bus import LeaderBus
     from dispatcher.service import Dispatcher, check_bus
-    from workers.runtime.process import retry_at_startup
 
-    manager = _connect("roadstead-dispatcher")
-    retry_at_startup(manager.require_installed)
+    manager = _connect("roadstead-dispatcher", lambda manager: manager.require_installed())
     bus = LeaderBus(manager.settings)
     check_bus(bus, manager.settings)
     Dispatcher(manager.client, manager.uid, bus, manager.settings).run()
@@ -64,8 +63,7 @@ def worker(
     from workers.runtime.process import retry_at_startup
     from workers.service import run_worker
 
-    manager = _connect("roadstead-worker")
-    retry_at_startup(manager.require_served, WORKER_CLUSTERS)
+    manager = _connect("roadstead-worker", lambda manager: manager.require_served(WORKER_CLUSTERS))
     bus = WorkerBus(manager.settings)
     retry_at_startup(bus.ping)
     run_worker(manager.client, manager.uid, bus, manager.settings, cluster or ())
@@ -142,11 +140,12 @@ def _run_agent(name: str) -> None:
     run_agent(name, find_kubeconfig(TARGET.kubeconfig, TARGET.context), settings)
 
 
-def _connect(agent: str) -> "Manager":
+def _connect(agent: str, require_crds: Callable[["Manager"], None]) -> "Manager":
     from workers.runtime.process import configure_logging, retry_at_startup
 
     freeze_imports()
     manager = TARGET.connect(agent)
     configure_logging(manager.settings)
+    retry_at_startup(require_crds, manager)
     retry_at_startup(lambda: manager.uid)
     return manager
